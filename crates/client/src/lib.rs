@@ -1,0 +1,1 @@
+//! The Rust client of ackq's HTTP API.

@@ -1,0 +1,136 @@
+//! The requests and replies of the HTTP API, shared by the server and its client.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::*;
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct ErrorReply {
+    pub error: Error,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct QueueReply {
+    pub id: QueueId,
+    pub name: QueueName,
+    #[serde(rename = "type")]
+    pub kind: QueueType,
+    #[serde(flatten)]
+    pub settings: Settings,
+    #[serde(flatten)]
+    pub stats: QueueStats,
+    pub created_at: Timestamp,
+}
+
+impl QueueReply {
+    pub fn new(queue: &Queue, stats: QueueStats) -> Self {
+        let settings = Settings { sqs: Default::default(), ..queue.settings.clone() };
+        Self {
+            id: queue.id,
+            name: queue.name.clone(),
+            kind: queue.kind,
+            settings,
+            stats,
+            created_at: queue.created_at,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct QueuesReply {
+    pub queues: Vec<QueueReply>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub next_cursor: Option<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SendRequest {
+    pub messages: Vec<NewMessage>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub producer: Option<Producer>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct SendReply {
+    pub messages: Vec<Sent>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct ReceiveRequest {
+    /// 1 to 1,000; 1 when left out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub wait_seconds: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub visibility_timeout_seconds: Option<u32>,
+}
+
+/// The reply to a receive or a peek.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct MessagesReply {
+    pub messages: Vec<Message>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub next_cursor: Option<String>,
+}
+
+/// Handles are text here, so that a malformed one fails alone.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct AckRequest {
+    pub receipt_handles: Vec<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct VisibilityRequest {
+    pub receipt_handles: Vec<String>,
+    pub visibility_timeout_seconds: u32,
+    /// Kept with the message as its last error.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct ReleaseRequest {
+    pub receipt_handles: Vec<String>,
+    /// Kept with the message as its last error.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    /// Left out, the queue's retry delay.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub delay_seconds: Option<u32>,
+    /// False gives the attempt back. True when left out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub counted: Option<bool>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct SettleReply {
+    /// Empty when all went well.
+    pub failed: Vec<Failure>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct PurgeReply {
+    pub purged: u64,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct RedriveRequest {
+    /// A queue's name or ID. Left out, each message goes back to its source.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub to: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rate_per_second: Option<u32>,
+    #[serde(flatten)]
+    pub filter: Filter,
+}

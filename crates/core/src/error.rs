@@ -1,0 +1,103 @@
+use std::fmt::Display;
+use std::ops::RangeInclusive;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// A failure that a client is told about: a stable code and a sentence for a person.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    pub code: ErrorCode,
+    pub message: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum ErrorCode {
+    InvalidRequest,
+    MessageTooLarge,
+    RequestTooLarge,
+    RequestTimeout,
+    Unauthorized,
+    Forbidden,
+    /// No such route.
+    NotFound,
+    MethodNotAllowed,
+    ProjectNotFound,
+    QueueNotFound,
+    /// A queue of that name exists with other settings.
+    QueueExists,
+    /// Someone else changed the thing between reading and writing it.
+    Conflict,
+    /// An idempotency key or a producer's sequence was used before, with other content.
+    IdempotencyConflict,
+    InvalidHandle,
+    /// A FIFO claim has lapsed or was replaced.
+    HandleExpired,
+    /// The handle's message has left its queue.
+    MessageNotFound,
+    RedriveRunning,
+    RedriveNotFound,
+    TooManyInFlight,
+    QuotaExceeded,
+    /// The disk is full. Nothing was stored; try again later.
+    StorageFull,
+    /// An export froze the server until its next start.
+    Frozen,
+    /// The server is stopping or overloaded, or its store is away. The outcome may be unknown.
+    Unavailable,
+    /// Also what a client makes of a code that is newer than it is.
+    #[serde(other)]
+    Internal,
+}
+
+impl Error {
+    pub fn new(code: ErrorCode, message: impl Into<String>) -> Self {
+        Self { code, message: message.into() }
+    }
+
+    pub fn invalid(message: impl Into<String>) -> Self {
+        Self::new(ErrorCode::InvalidRequest, message)
+    }
+
+    pub fn queue_not_found(name_or_id: impl Display) -> Self {
+        Self::new(ErrorCode::QueueNotFound, format!("there is no queue {}", quoted(&name_or_id.to_string())))
+    }
+
+    /// Says where in the request the fault lies.
+    pub fn at(self, place: impl Display) -> Self {
+        Self::new(self.code, format!("{place}: {}", self.message))
+    }
+}
+
+/// A client's text as it may appear in a message: escaped, and cut when long.
+pub(crate) fn quoted(text: &str) -> String {
+    let shown = &text[..text.floor_char_boundary(100)];
+    format!("{shown:?}{}", if shown.len() < text.len() { "…" } else { "" })
+}
+
+pub(crate) fn check_range<T: PartialOrd + Display>(
+    field: &str,
+    value: T,
+    range: RangeInclusive<T>,
+) -> Result<()> {
+    if range.contains(&value) {
+        return Ok(());
+    }
+    Err(Error::invalid(format!("{field} must be from {} to {}, not {value}", range.start(), range.end())))
+}
+
+pub(crate) fn check_length(field: &str, text: &str, chars: RangeInclusive<usize>) -> Result<()> {
+    let count = text.chars().count();
+    if chars.contains(&count) {
+        return Ok(());
+    }
+    Err(Error::invalid(format!(
+        "{field} must have {} to {} characters, not {count}",
+        chars.start(),
+        chars.end()
+    )))
+}

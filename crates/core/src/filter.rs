@@ -1,0 +1,109 @@
+use std::collections::HashMap;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::error::check_range;
+use crate::limits::{BATCH_ITEMS_MAX, FILTER_TEXT_BYTES_MAX, SUMMARY_ROWS_MAX};
+use crate::{Error, MessageId, MessageState, QueueName, Result, Timestamp};
+
+/// Chooses messages for a peek, a purge or a redrive. A message must pass every part that is given.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct Filter {
+    /// One message ID, or a list of them.
+    #[serde(deserialize_with = "one_or_many", skip_serializing_if = "Vec::is_empty")]
+    #[schema(value_type = Vec<uuid::Uuid>)]
+    pub id: Vec<MessageId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub state: Option<MessageState>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub group: Option<String>,
+    /// Text that the body holds.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub contains: Option<String>,
+    /// The queue that a dead letter came from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source: Option<QueueName>,
+    /// Text that the last reason holds.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error_contains: Option<String>,
+    /// Sent at or after this time.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub since: Option<Timestamp>,
+    /// Only the first so many that pass.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub limit: Option<u64>,
+}
+
+fn one_or_many<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Vec<MessageId>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged, expecting = "id must be a message ID (a UUID), or a list of them")]
+    enum Ids {
+        One(MessageId),
+        Many(Vec<MessageId>),
+    }
+    match Ids::deserialize(deserializer)? {
+        Ids::One(id) => Ok(vec![id]),
+        // Taken as no filter, an empty selection would purge the whole queue.
+        Ids::Many(ids) if ids.is_empty() => {
+            Err(serde::de::Error::custom("id must list at least one message ID"))
+        }
+        Ids::Many(ids) => Ok(ids),
+    }
+}
+
+impl Filter {
+    pub fn is_everything(&self) -> bool {
+        *self == Self::default()
+    }
+
+    /// Stores call this before they use a filter.
+    pub fn check(&self) -> Result<()> {
+        check_range("the number of IDs", self.id.len(), 0..=BATCH_ITEMS_MAX)?;
+        if self.limit == Some(0) {
+            return Err(Error::invalid("limit must be at least 1"));
+        }
+        for (field, text) in
+            [("group", &self.group), ("contains", &self.contains), ("errorContains", &self.error_contains)]
+        {
+            // An empty text, as from an unset shell variable, would match every message.
+            if text.as_ref().is_some_and(|text| !(1..=FILTER_TEXT_BYTES_MAX).contains(&text.len())) {
+                return Err(Error::invalid(format!("{field} must have 1 to {FILTER_TEXT_BYTES_MAX} bytes")));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// How many messages pass a filter, by where they came from and why.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Summary {
+    pub total: u64,
+    /// Largest first. Past 1,000 rows, the rest are counted only in `other`.
+    pub groups: Vec<SummaryRow>,
+    pub other: u64,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct SummaryRow {
+    pub source_queue: Option<QueueName>,
+    pub last_error: Option<String>,
+    pub count: u64,
+}
+
+impl Summary {
+    pub fn from_counts<R: AsRef<str> + Ord>(counts: HashMap<(Option<QueueName>, Option<R>), u64>) -> Self {
+        let total = counts.values().sum();
+        let mut rows: Vec<_> = counts.into_iter().collect();
+        rows.sort_unstable_by(|a, b| b.1.cmp(&a.1).then_with(|| a.0.cmp(&b.0)));
+        let row = |((source_queue, reason), count): ((_, Option<R>), _)| SummaryRow {
+            source_queue,
+            last_error: reason.map(|reason| reason.as_ref().to_owned()),
+            count,
+        };
+        let groups: Vec<_> = rows.into_iter().take(SUMMARY_ROWS_MAX).map(row).collect();
+        Self { total, other: total - groups.iter().map(|row| row.count).sum::<u64>(), groups }
+    }
+}

@@ -1,0 +1,31 @@
+//! The vocabulary of ackq: names, settings, messages, handles and errors, with their validation and JSON
+//! shapes, and the [`Store`] trait that every store implements.
+
+pub mod api;
+mod attribute;
+mod batch;
+mod clock;
+mod error;
+mod filter;
+mod handle;
+pub mod limits;
+mod message;
+mod name;
+mod queue;
+mod redrive;
+mod settings;
+pub mod snapshot;
+mod store;
+
+pub use attribute::{Attribute, Attributes};
+pub use batch::{Admitted, Batch, Fingerprint, Producer, Repeat, RepeatGuard};
+pub use clock::{Clock, ManualClock, Reading, SystemClock, Timestamp};
+pub use error::{Error, ErrorCode, Result};
+pub use filter::{Filter, Summary, SummaryRow};
+pub use handle::Handle;
+pub use message::{Message, MessageId, MessageState, NewMessage, Origin, Sent};
+pub use name::{ProjectName, QueueId, QueueName};
+pub use queue::{Counts, Queue, QueueStats, QueueType};
+pub use redrive::{Redrive, RedriveFailure, RedrivePlan, RedriveStatus};
+pub use settings::{DedupScope, QueueSpec, RetryDelay, Settings};
+pub use store::{Created, Document, Failure, Listing, Peeked, Receive, Settlement, Store};

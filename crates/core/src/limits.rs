@@ -1,0 +1,41 @@
+//! The limits that hold on every store and through both protocols.
+
+pub const MINUTE_SECONDS: u32 = 60;
+pub const HOUR_SECONDS: u32 = 60 * MINUTE_SECONDS;
+pub const DAY_SECONDS: u32 = 24 * HOUR_SECONDS;
+
+/// A body plus its attributes' names, types and values.
+pub const MESSAGE_BYTES_MAX: usize = 1 << 20;
+pub const ATTRIBUTES_MAX: usize = 10;
+pub const ATTRIBUTE_NAME_CHARS_MAX: usize = 256;
+pub const BATCH_ITEMS_MAX: usize = 1000;
+pub const BATCH_BYTES_MAX: usize = 8 << 20;
+
+pub const NAME_CHARS_MAX: usize = 80;
+/// Group, deduplication and producer IDs.
+pub const ID_CHARS_MAX: usize = 128;
+pub const IDEMPOTENCY_KEY_CHARS_MAX: usize = 200;
+/// A longer reason is cut, not refused: a release must not fail over its explanation.
+pub const REASON_BYTES_MAX: usize = 2048;
+/// A sender's name or a trace header.
+pub const ORIGIN_BYTES_MAX: usize = 4096;
+pub const FILTER_TEXT_BYTES_MAX: usize = 4096;
+
+pub const TAGS_MAX: usize = 50;
+pub const TAG_KEY_CHARS_MAX: usize = 128;
+pub const TAG_VALUE_CHARS_MAX: usize = 256;
+/// All the attributes that a queue keeps for SQS, or one small record.
+pub const DOCUMENT_BYTES_MAX: usize = 64 << 10;
+
+pub const VISIBILITY_SECONDS_MAX: u32 = 12 * HOUR_SECONDS;
+pub const DELAY_SECONDS_MAX: u32 = 365 * DAY_SECONDS;
+pub const WAIT_SECONDS_MAX: u32 = 20;
+pub const MAX_RECEIVES_MAX: u32 = 1_000_000;
+
+/// How long an idempotency key, or an idle producer's last batch, is remembered.
+pub const IDEMPOTENCY_SECONDS: u32 = 2 * DAY_SECONDS;
+pub const RECEIVE_ATTEMPT_SECONDS: u32 = 5 * MINUTE_SECONDS;
+/// How many of a queue's redrives are remembered.
+pub const REDRIVES_KEPT: usize = 10;
+/// A summary adds up the rows past this many into one.
+pub const SUMMARY_ROWS_MAX: usize = 1000;

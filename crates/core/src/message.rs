@@ -1,0 +1,116 @@
+use bytestring::ByteString;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::{Attribute, Attributes, Handle, QueueName, Timestamp};
+
+/// A random (version 4) UUID.
+pub type MessageId = uuid::Uuid;
+
+/// A message as its sender gives it.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct NewMessage {
+    /// Any UTF-8 text.
+    #[schema(value_type = String)]
+    pub body: ByteString,
+    #[serde(default, skip_serializing_if = "Attributes::is_empty")]
+    #[schema(value_type = std::collections::BTreeMap<String, Attribute>)]
+    pub attributes: Attributes,
+    /// Replaces the queue's delay. Standard queues only.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub delay_seconds: Option<u32>,
+    /// On a FIFO queue, `default` when left out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub group_id: Option<String>,
+    /// FIFO queues only.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dedup_id: Option<String>,
+    #[serde(skip)]
+    pub origin: Origin,
+}
+
+/// What SQS keeps about where a message came from.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub struct Origin {
+    pub sender: Option<ByteString>,
+    pub trace_header: Option<ByteString>,
+}
+
+impl NewMessage {
+    pub fn new(body: impl Into<ByteString>) -> Self {
+        Self { body: body.into(), ..Self::default() }
+    }
+
+    /// What counts against `maxMessageBytes`.
+    pub fn size(&self) -> usize {
+        let size =
+            |(name, value): (&String, &Attribute)| name.len() + value.data_type.len() + value.value.len();
+        self.body.len() + self.attributes.iter().map(size).sum::<usize>()
+    }
+}
+
+/// The answer to one sent message.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Sent {
+    #[schema(value_type = uuid::Uuid)]
+    pub message_id: MessageId,
+    /// FIFO queues only: rises in the order of sending.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub seq: Option<u64>,
+    /// The message repeats an earlier one and was not stored; the ID and `seq` are that one's.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub duplicate: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum MessageState {
+    Ready,
+    InFlight,
+    Delayed,
+    /// Its stored bytes failed their checksum, so it is set aside and never delivered.
+    Damaged,
+}
+
+/// A message as a receive or a peek gives it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Message {
+    #[schema(value_type = uuid::Uuid)]
+    pub message_id: MessageId,
+    #[schema(value_type = String)]
+    pub body: ByteString,
+    #[serde(default)]
+    #[schema(value_type = std::collections::BTreeMap<String, Attribute>)]
+    pub attributes: Attributes,
+    /// Given by a receive.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<String>)]
+    pub receipt_handle: Option<Handle>,
+    /// Given by a peek.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub state: Option<MessageState>,
+    /// Counted claims so far, a receive's own included. It carries over into a dead-letter queue.
+    pub receive_count: u32,
+    pub sent_at: Timestamp,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<String>)]
+    pub group_id: Option<ByteString>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<String>)]
+    pub dedup_id: Option<ByteString>,
+    /// FIFO queues only.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub seq: Option<u64>,
+    /// The queue that a dead letter came from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source_queue: Option<QueueName>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_error: Option<String>,
+    #[serde(skip)]
+    pub first_received_at: Option<Timestamp>,
+    #[serde(skip)]
+    pub origin: Origin,
+}

@@ -1,0 +1,96 @@
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::{Error, ProjectName, QueueId, QueueName, Result, Settings, Timestamp};
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum QueueType {
+    #[default]
+    Standard,
+    Fifo,
+}
+
+impl QueueType {
+    /// The type of a new queue: the one asked for, or else the one that its name implies.
+    pub fn for_new_queue(name: &QueueName, asked: Option<Self>) -> Result<Self> {
+        match asked {
+            None | Some(Self::Fifo) if name.has_fifo_suffix() => Ok(Self::Fifo),
+            Some(_) if name.has_fifo_suffix() => {
+                Err(Error::invalid("only a FIFO queue's name may end in \".fifo\""))
+            }
+            _ => Ok(asked.unwrap_or_default()),
+        }
+    }
+}
+
+impl fmt::Display for QueueType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Standard => "standard",
+            Self::Fifo => "fifo",
+        })
+    }
+}
+
+/// A queue's definition, as stores keep it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Queue {
+    pub id: QueueId,
+    pub project: ProjectName,
+    pub name: QueueName,
+    #[serde(rename = "type")]
+    pub kind: QueueType,
+    pub settings: Settings,
+    pub created_at: Timestamp,
+    pub modified_at: Timestamp,
+    /// Rises with each change of settings.
+    pub revision: u64,
+}
+
+impl Queue {
+    pub fn is_fifo(&self) -> bool {
+        self.kind == QueueType::Fifo
+    }
+
+    /// Checks that messages may move from this queue to `target`, as dead letters or by a redrive.
+    pub fn check_can_move_to(&self, target: &Queue) -> Result<()> {
+        if self.kind == target.kind {
+            return Ok(());
+        }
+        Err(Error::invalid(format!(
+            "\"{}\" is a {} queue and \"{}\" is a {} queue; messages move only between queues of one type",
+            self.name, self.kind, target.name, target.kind
+        )))
+    }
+}
+
+/// Exact at the moment of asking. FIFO messages that wait behind a claimed one count as ready.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Counts {
+    pub ready: u64,
+    pub in_flight: u64,
+    pub delayed: u64,
+}
+
+impl Counts {
+    pub fn total(&self) -> u64 {
+        self.ready + self.in_flight + self.delayed
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct QueueStats {
+    pub counts: Counts,
+    /// Of the oldest message in any state; null when the queue is empty.
+    pub oldest_age_seconds: Option<u64>,
+    /// How many messages retention has removed since the queue was made.
+    pub expired: u64,
+    /// Messages that are set aside because their stored bytes are damaged. They are not in `counts`.
+    pub damaged: u64,
+}

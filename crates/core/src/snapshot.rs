@@ -1,0 +1,153 @@
+//! A store's contents in a form that belongs to no store: what an export gives and an import takes.
+
+use bytestring::ByteString;
+use futures_util::stream::BoxStream;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::batch::check_message;
+use crate::error::check_range;
+use crate::limits::{MESSAGE_BYTES_MAX, REASON_BYTES_MAX};
+use crate::*;
+
+pub type Items = BoxStream<'static, Result<Item>>;
+
+/// Each queue comes before the items that belong to it, and its messages come in order.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase", deny_unknown_fields)]
+pub enum Item {
+    Queue {
+        definition: Box<Queue>,
+        next_seq: u64,
+        expired: u64,
+    },
+    Message(Box<StoredMessage>),
+    /// A deduplication ID inside its window, oldest first.
+    Dedup {
+        #[serde(with = "hex_key")]
+        key: Fingerprint,
+        at: Timestamp,
+        message_id: MessageId,
+        seq: u64,
+    },
+    /// An idempotency key, or with a `sequence` a producer, and the reply to give again.
+    Reply {
+        #[serde(with = "hex_key")]
+        key: Fingerprint,
+        at: Timestamp,
+        sequence: Option<u64>,
+        /// As text, since many JSON tools round a number of this size.
+        #[serde(with = "decimal_text")]
+        content: u64,
+        sent: Vec<Sent>,
+    },
+    /// Oldest first. A running one has dealt with the messages before `next_seq`, and stops at `end_seq`.
+    Redrive {
+        progress: Box<Redrive>,
+        plan: Box<RedrivePlan>,
+        next_seq: u64,
+        end_seq: u64,
+    },
+    Document(Document),
+}
+
+/// A message with all of its state.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct StoredMessage {
+    pub message_id: MessageId,
+    pub seq: u64,
+    pub body: ByteString,
+    #[serde(default, skip_serializing_if = "Attributes::is_empty")]
+    pub attributes: Attributes,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub group_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dedup_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sender: Option<ByteString>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trace_header: Option<ByteString>,
+    pub sent_at: Timestamp,
+    /// When its retention started over, if a move did that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub aged_from: Option<Timestamp>,
+    /// Until when it is delayed or, with a `claim`, in flight.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hidden_until: Option<Timestamp>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub claim: Option<u32>,
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub receive_count: u32,
+    /// The part of `receive_count` that it brought along as a dead letter.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub receives_elsewhere: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub first_received_at: Option<Timestamp>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source_queue: Option<QueueName>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_error: Option<String>,
+    /// Its body could not be read, and is empty here.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub damaged: bool,
+}
+
+fn is_zero(count: &u32) -> bool {
+    *count == 0
+}
+
+impl StoredMessage {
+    /// The part that a sender gave, checked as a send would be.
+    pub fn content(&self) -> Result<NewMessage> {
+        check_range(
+            "a reason's size",
+            self.last_error.as_ref().map_or(0, String::len),
+            0..=REASON_BYTES_MAX,
+        )?;
+        let message = NewMessage {
+            body: self.body.clone(),
+            attributes: self.attributes.clone(),
+            delay_seconds: None,
+            group_id: self.group_id.clone(),
+            dedup_id: self.dedup_id.clone(),
+            origin: Origin { sender: self.sender.clone(), trace_header: self.trace_header.clone() },
+        };
+        check_message(&message, MESSAGE_BYTES_MAX)?;
+        Ok(message)
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Imported {
+    pub queues: u64,
+    pub messages: u64,
+}
+
+mod hex_key {
+    use serde::{Deserialize, Deserializer, Serializer, de};
+
+    use crate::Fingerprint;
+
+    pub fn serialize<S: Serializer>(key: &Fingerprint, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(&format_args!("{:032x}", u128::from_be_bytes(key.0)))
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Fingerprint, D::Error> {
+        let bits =
+            u128::from_str_radix(&String::deserialize(deserializer)?, 16).map_err(de::Error::custom)?;
+        Ok(Fingerprint(bits.to_be_bytes()))
+    }
+}
+
+mod decimal_text {
+    use serde::{Deserialize, Deserializer, Serializer, de};
+
+    pub fn serialize<S: Serializer>(number: &u64, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(number)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u64, D::Error> {
+        String::deserialize(deserializer)?.parse().map_err(de::Error::custom)
+    }
+}

@@ -1,0 +1,244 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+use uuid::Uuid;
+
+use crate::error::{check_length, check_range};
+use crate::limits::*;
+use crate::snapshot::{Imported, Items};
+use crate::*;
+
+/// Where queues live. A call that changes anything returns only once the change would survive a power cut;
+/// the one exception is a claim on a standard queue.
+///
+/// Calls that take a [`Queue`] act on the queue with that ID, and fail with `QueueNotFound` once it is deleted.
+#[async_trait]
+pub trait Store: Send + Sync + 'static {
+    /// Makes a queue, or gives the existing one of that name, whatever its type and settings.
+    /// A dead-letter queue must exist and have the same type, unless it is the new queue itself.
+    async fn create_queue(
+        &self,
+        project: &ProjectName,
+        name: &QueueName,
+        kind: QueueType,
+        settings: Settings,
+    ) -> Result<Created>;
+
+    /// Finds a queue by its name or, failing that, its ID.
+    async fn queue(&self, project: &ProjectName, name_or_id: &str) -> Result<Arc<Queue>>;
+
+    /// In name order.
+    async fn list_queues(
+        &self,
+        project: &ProjectName,
+        listing: &Listing,
+    ) -> Result<Vec<(Arc<Queue>, QueueStats)>>;
+
+    async fn stats(&self, queue: &Queue) -> Result<QueueStats>;
+
+    /// Replaces the settings. Fails with `Conflict` if they have changed since `queue` was read.
+    async fn update_queue(&self, queue: &Queue, settings: Settings) -> Result<Arc<Queue>>;
+
+    /// Queues that had this as their dead-letter queue keep its name, and deliver as if they had none.
+    async fn delete_queue(&self, queue: &Queue) -> Result<()>;
+
+    /// One result for each message, in order.
+    async fn send(&self, batch: Batch) -> Result<Vec<Sent>>;
+
+    /// Claims up to `max` messages and 8 MiB, waiting for the first. Dropping the future leaves nothing claimed.
+    async fn receive(&self, queue: &Queue, request: &Receive) -> Result<Vec<Message>>;
+
+    /// Does the same to each handle's message, and lists those that it could not be done to.
+    async fn settle(
+        &self,
+        project: &ProjectName,
+        handles: &[Handle],
+        how: &Settlement,
+    ) -> Result<Vec<Failure>>;
+
+    /// Gives up to `filter.limit` messages (at most 1,000 and 8 MiB) after `cursor`, in queue order.
+    async fn peek(&self, queue: &Queue, filter: &Filter, cursor: Option<u64>) -> Result<Peeked>;
+
+    async fn summarize(&self, queue: &Queue, filter: &Filter) -> Result<Summary>;
+
+    /// Removes the messages that pass, and says how many. With no filter it also clears deduplication.
+    async fn purge(&self, queue: &Queue, filter: &Filter) -> Result<u64>;
+
+    /// Starts to move the messages that are in `queue` now. Only one redrive runs on a queue at a time.
+    async fn start_redrive(&self, queue: &Queue, plan: RedrivePlan) -> Result<Redrive>;
+
+    /// The last ten, newest first.
+    async fn redrives(&self, queue: &Queue) -> Result<Vec<Redrive>>;
+
+    /// Stops the running redrive, which must be `id` if that is given. Fails with `RedriveNotFound` otherwise.
+    async fn cancel_redrive(&self, queue: &Queue, id: Option<Uuid>) -> Result<Redrive>;
+
+    /// Sets a small record, or removes it if its value is none. Fails with `Conflict` unless the stored value
+    /// is `expected`.
+    async fn put_document(&self, document: Document, expected: Option<&str>) -> Result<()>;
+
+    /// All projects' small records of one kind, by project and key.
+    async fn documents(&self, kind: &str) -> Result<Vec<Document>>;
+
+    /// Everything, or one project, as it is at this moment. With `freeze`, every later change fails with
+    /// `Frozen` until the store is opened again.
+    async fn export(&self, project: Option<&ProjectName>, freeze: bool) -> Result<Items>;
+
+    /// Adds all of `items` at once when they end, or nothing if one is an error or clashes with what is stored.
+    async fn import(&self, items: Items) -> Result<Imported>;
+
+    /// Whether the store can serve requests now.
+    async fn ready(&self) -> Result<()>;
+
+    /// Resolves if the store stops for good, as after a failed sync. The process should then exit.
+    async fn failure(&self) -> Error;
+
+    /// Stores what is pending and lets go of the store's files or connections.
+    async fn close(&self) -> Result<()>;
+}
+
+#[derive(Debug, Clone)]
+pub struct Created {
+    pub queue: Arc<Queue>,
+    pub is_new: bool,
+}
+
+/// Which queues to list.
+#[derive(Debug, Clone, Default)]
+pub struct Listing {
+    pub prefix: String,
+    /// A queue must have each key, and the value too where one is given.
+    pub tags: Vec<(String, Option<String>)>,
+    /// Only queues whose dead letters go here.
+    pub dead_letter_queue: Option<QueueName>,
+    /// Only names after this one.
+    pub after: Option<String>,
+    pub limit: usize,
+}
+
+impl Listing {
+    pub fn includes(&self, queue: &Queue) -> bool {
+        let (name, settings) = (queue.name.as_str(), &queue.settings);
+        let has_tag = |(key, wanted): &(String, Option<String>)| {
+            settings.tags.get(key).is_some_and(|value| wanted.as_ref().is_none_or(|wanted| wanted == value))
+        };
+        name.starts_with(&self.prefix)
+            && self.after.as_deref().is_none_or(|after| name > after)
+            && (self.dead_letter_queue.is_none() || self.dead_letter_queue == settings.dead_letter_queue)
+            && self.tags.iter().all(has_tag)
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Receive {
+    pub max: usize,
+    /// Left out, the queue's.
+    pub wait: Option<Duration>,
+    /// Left out, the queue's.
+    pub visibility_timeout_seconds: Option<u32>,
+    /// Serves a FIFO group whose head is ready even while later messages of it are claimed, as SQS does.
+    pub overlap_groups: bool,
+    /// FIFO queues only: repeated while its messages are still claimed and untouched, it gives them again.
+    pub attempt_id: Option<String>,
+    /// Fails with `TooManyInFlight` if the queue has this many in flight already.
+    pub in_flight_max: Option<u64>,
+}
+
+impl Receive {
+    pub fn up_to(max: usize) -> Self {
+        Self {
+            max,
+            wait: None,
+            visibility_timeout_seconds: None,
+            overlap_groups: false,
+            attempt_id: None,
+            in_flight_max: None,
+        }
+    }
+
+    /// Stores call this before they claim anything.
+    pub fn check(&self) -> Result<()> {
+        check_range("max", self.max, 1..=BATCH_ITEMS_MAX)?;
+        check_range("waitSeconds", self.wait.unwrap_or_default().as_secs(), 0..=WAIT_SECONDS_MAX.into())?;
+        check_visibility(self.visibility_timeout_seconds.unwrap_or(0))?;
+        self.attempt_id.as_ref().map_or(Ok(()), |id| check_length("an attempt ID", id, 1..=ID_CHARS_MAX))
+    }
+}
+
+fn check_visibility(seconds: u32) -> Result<()> {
+    check_range("visibilityTimeoutSeconds", seconds, 0..=VISIBILITY_SECONDS_MAX)
+}
+
+/// What the holder of a handle does with its message.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Settlement {
+    Acknowledge,
+    /// Keeps the message in flight for so long from now; zero makes it ready.
+    Hide {
+        seconds: u32,
+        reason: Option<String>,
+    },
+    /// Gives the message back. If that was its last counted attempt, it becomes a dead letter at once.
+    Release {
+        reason: Option<String>,
+        /// Left out, the queue's retry delay.
+        delay_seconds: Option<u32>,
+        counted: bool,
+    },
+}
+
+impl Settlement {
+    /// Stores call this before they settle so many handles.
+    pub fn check(&self, handles: usize) -> Result<()> {
+        check_range("the number of receipt handles", handles, 0..=BATCH_ITEMS_MAX)?;
+        match self {
+            Self::Acknowledge => Ok(()),
+            Self::Hide { seconds, .. } => check_visibility(*seconds),
+            Self::Release { delay_seconds, .. } => {
+                check_range("delaySeconds", delay_seconds.unwrap_or(0), 0..=DELAY_SECONDS_MAX)
+            }
+        }
+    }
+
+    /// The reason as it is kept: not empty, and cut to its limit.
+    pub fn reason(&self) -> Option<&str> {
+        let (Self::Hide { reason, .. } | Self::Release { reason, .. }) = self else { return None };
+        let reason = reason.as_deref().filter(|reason| !reason.is_empty())?;
+        Some(&reason[..reason.floor_char_boundary(REASON_BYTES_MAX)])
+    }
+}
+
+/// Why one handle of a batch could not be used.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Failure {
+    pub index: usize,
+    #[serde(flatten)]
+    pub error: Error,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Peeked {
+    pub messages: Vec<Message>,
+    /// Set when the page is full and the queue goes on.
+    pub next_cursor: Option<u64>,
+}
+
+/// A small record that is kept beside the queues, such as a token or a subscription.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Document {
+    pub kind: String,
+    pub project: ProjectName,
+    pub key: String,
+    pub value: Option<String>,
+}
+
+impl Document {
+    /// Stores call this before they keep a record.
+    pub fn check(&self) -> Result<()> {
+        let bytes = self.kind.len() + self.key.len() + self.value.as_ref().map_or(0, String::len);
+        check_range("a record's size", bytes, 1..=DOCUMENT_BYTES_MAX)
+    }
+}

@@ -1,0 +1,1 @@
+//! The embedded store: queue rules on a segmented log.
