@@ -1,0 +1,29 @@
+/// How a server listens, and whom it lets in.
+#[derive(Clone)]
+pub struct Options {
+    /// An address or a name.
+    pub host: String,
+    /// Zero picks a free one.
+    pub port: u16,
+    /// The root token. Without one, nothing is checked.
+    pub token: Option<String>,
+    /// Lets a server with no token listen beyond loopback and answer to any `Host`.
+    pub no_auth: bool,
+    /// The start of SQS queue URLs, in place of the request's host.
+    pub public_url: Option<String>,
+    /// Applies AWS's waiting periods to SQS requests.
+    pub sqs_strict: bool,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            host: "127.0.0.1".into(),
+            port: 8420,
+            token: None,
+            no_auth: false,
+            public_url: None,
+            sqs_strict: false,
+        }
+    }
+}

@@ -1,0 +1,185 @@
+//! Makes and changes queues from what a [`QueueSpec`] says of them.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use ackq_core::*;
+use serde_json::json;
+
+use super::Project;
+
+/// A queue as it is to be, checked before anything is stored.
+struct Plan {
+    name: QueueName,
+    kind: QueueType,
+    /// With its dead-letter queue by name.
+    spec: QueueSpec,
+    settings: Settings,
+}
+
+impl Plan {
+    /// The dead-letter queue that `maxReceives` alone asks for, which may have been deleted since it first did.
+    fn implied_queue(&self) -> Option<&QueueName> {
+        let implied = self.name.dead_letter_name(self.kind == QueueType::Fifo).ok();
+        let asked = self.spec.max_receives.is_some() && self.spec.dead_letter_queue.is_none();
+        self.settings.dead_letter_queue.as_ref().filter(|name| asked && Some(*name) == implied.as_ref())
+    }
+}
+
+impl Project<'_> {
+    /// Makes the queue. One that exists must agree with all that `spec` states.
+    pub async fn create_from_spec(&self, spec: &QueueSpec) -> Result<Created> {
+        let name = name_of(spec)?;
+        let existing = self.queue_named(name).await?;
+        let kind = QueueType::for_new_queue(name, spec.kind.or(existing.as_ref().map(|queue| queue.kind)))?;
+        let plan = self.plan(name, kind, spec, &Settings::default()).await?;
+        let created = match existing {
+            Some(queue) => Created { queue, is_new: false },
+            None => {
+                self.prepare_dead_letter_queue(&plan).await?;
+                self.create_queue(name, kind, plan.settings.clone()).await?
+            }
+        };
+        if !created.is_new {
+            check_as_asked(&created.queue, &plan.spec)?;
+            self.create_implied_queue(&Plan { settings: created.queue.settings.clone(), ..plan }).await?;
+        }
+        Ok(created)
+    }
+
+    pub async fn update_from_spec(&self, queue: Arc<Queue>, spec: &QueueSpec) -> Result<Arc<Queue>> {
+        let plan = self.plan(&queue.name, queue.kind, spec, &queue.settings).await?;
+        self.prepare_dead_letter_queue(&plan).await?;
+        if plan.settings == queue.settings {
+            return Ok(queue);
+        }
+        self.update_queue(queue, |queue| plan.spec.apply(&queue.name, queue.kind, &queue.settings)).await
+    }
+
+    /// Makes or updates each queue. A mistake in any of them is found before the first change.
+    pub async fn declare_queues(&self, specs: &[QueueSpec]) -> Result<()> {
+        let mut plans = Vec::new();
+        let mut kinds = BTreeMap::new();
+        for spec in specs {
+            let name = name_of(spec)?;
+            let plan = self.plan_declared(name, spec).await.map_err(within(name))?;
+            if kinds.insert(name.clone(), plan.kind).is_some() {
+                return Err(Error::invalid(format!("the queue \"{name}\" is listed twice")));
+            }
+            plans.push(plan);
+        }
+        for plan in &plans {
+            if let Some(implied) = plan.implied_queue()
+                && self.queue_named(implied).await?.is_none()
+            {
+                kinds.entry(implied.clone()).or_insert(plan.kind);
+            }
+        }
+        for plan in &plans {
+            self.check_declared_target(plan, &kinds).await.map_err(within(&plan.name))?;
+        }
+        // All queues come first and their links after, so that neither order nor cycles matter.
+        for plan in &plans {
+            let unlinked = Settings { dead_letter_queue: None, max_receives: None, ..plan.settings.clone() };
+            self.create_queue(&plan.name, plan.kind, unlinked).await?;
+        }
+        for plan in &plans {
+            self.create_implied_queue(plan).await?;
+        }
+        for plan in &plans {
+            let queue = self.queue(plan.name.as_str()).await?;
+            self.update_from_spec(queue, &plan.spec).await.map_err(within(&plan.name))?;
+        }
+        Ok(())
+    }
+
+    async fn plan_declared(&self, name: &QueueName, spec: &QueueSpec) -> Result<Plan> {
+        match self.queue_named(name).await? {
+            Some(queue) => self.plan(name, queue.kind, spec, &queue.settings).await,
+            None => {
+                self.plan(name, QueueType::for_new_queue(name, spec.kind)?, spec, &Settings::default()).await
+            }
+        }
+    }
+
+    async fn check_declared_target(&self, plan: &Plan, kinds: &BTreeMap<QueueName, QueueType>) -> Result<()> {
+        let named = plan.spec.dead_letter_queue.as_ref().and_then(Option::as_ref);
+        let Some(target) = named.or(plan.implied_queue()) else { return Ok(()) };
+        let kind = match kinds.get(target) {
+            Some(kind) => *kind,
+            None => self.dead_letter_queue(target).await?.kind,
+        };
+        if kind == plan.kind {
+            return Ok(());
+        }
+        Err(Error::invalid(format!("its dead-letter queue \"{target}\" must be {}, not {kind}", plan.kind)))
+    }
+
+    async fn plan(
+        &self,
+        name: &QueueName,
+        kind: QueueType,
+        spec: &QueueSpec,
+        current: &Settings,
+    ) -> Result<Plan> {
+        let mut spec = spec.clone();
+        if let Some(Some(target)) = &mut spec.dead_letter_queue
+            && target.as_str().parse::<QueueId>().is_ok()
+        {
+            *target = self.dead_letter_queue(target).await?.name.clone();
+        }
+        Ok(Plan { name: name.clone(), kind, settings: spec.apply(name, kind, current)?, spec })
+    }
+
+    async fn prepare_dead_letter_queue(&self, plan: &Plan) -> Result<()> {
+        match &plan.spec.dead_letter_queue {
+            Some(Some(target)) => self.dead_letter_queue(target).await.map(drop),
+            _ => self.create_implied_queue(plan).await,
+        }
+    }
+
+    async fn create_implied_queue(&self, plan: &Plan) -> Result<()> {
+        let Some(name) = plan.implied_queue() else { return Ok(()) };
+        self.create_queue(name, plan.kind, Settings::default()).await.map(drop)
+    }
+
+    async fn dead_letter_queue(&self, name_or_id: &QueueName) -> Result<Arc<Queue>> {
+        self.queue_or_hint(name_or_id.as_str()).await.map_err(|error| error.at("deadLetterQueue"))
+    }
+
+    async fn queue_named(&self, name: &QueueName) -> Result<Option<Arc<Queue>>> {
+        match self.queue(name.as_str()).await {
+            Ok(queue) => Ok(Some(queue).filter(|queue| queue.name == *name)),
+            Err(error) if error.code == ErrorCode::QueueNotFound => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+}
+
+fn name_of(spec: &QueueSpec) -> Result<&QueueName> {
+    spec.name.as_ref().ok_or_else(|| Error::invalid("a new queue needs a name"))
+}
+
+fn within(name: &QueueName) -> impl FnOnce(Error) -> Error {
+    move |error| error.at(format_args!("queue \"{name}\""))
+}
+
+/// Compares the two as JSON, which gives each setting the name that the client knows it by.
+fn check_as_asked(queue: &Queue, spec: &QueueSpec) -> Result<()> {
+    let actual = json!(api::QueueReply::new(queue, QueueStats::default()));
+    let asked = json!(QueueSpec { tags: BTreeMap::new(), ..spec.clone() });
+    let settings = asked.as_object().into_iter().flatten();
+    let settings = settings.map(|(field, asked)| (field.clone(), &actual[field], asked.clone()));
+    let tags =
+        spec.tags.iter().map(|(key, asked)| (format!("tag {key:?}"), &actual["tags"][key], json!(asked)));
+    let differences: Vec<_> = settings
+        .chain(tags)
+        .filter(|(_, actual, asked)| *actual != asked)
+        .map(|(field, actual, asked)| format!("{field} is {actual}, not {asked}"))
+        .collect();
+    if differences.is_empty() {
+        return Ok(());
+    }
+    let text = format!("the queue \"{}\" exists, and its {}", queue.name, differences.join("; its "));
+    Err(Error::new(ErrorCode::QueueExists, text))
+}
