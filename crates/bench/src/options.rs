@@ -1,0 +1,98 @@
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use clap::builder::RangedU64ValueParser;
+use clap::{Parser, ValueEnum, value_parser};
+
+use crate::scenarios::Scenario;
+use crate::work::{Protocol, Shape};
+
+/// Measures ackq beside Valkey Streams with `appendfsync always`. Results go to standard output as Markdown.
+#[derive(Debug, Parser)]
+#[command(after_help = "Examples:
+  scripts/bench
+  scripts/bench throughput --shape 64x10 --through sqs --ackq-only --seconds 20 --runs 1
+  scripts/bench backlog reclaim --messages 1000000
+  scripts/bench --all --json results.json --svg ratios.svg")]
+pub struct Options {
+    /// What to measure
+    #[arg(default_value = "throughput")]
+    scenarios: Vec<Scenario>,
+    /// Run every scenario
+    #[arg(long, conflicts_with = "scenarios")]
+    all: bool,
+    /// Connections and batch size, as 64x10, instead of the scenario's own
+    #[arg(long = "shape", value_name = "CxB", value_delimiter = ',')]
+    shapes: Vec<Shape>,
+    /// How to talk to ackq. SQS takes batches of up to 10; the scale scenarios use the first that fits
+    #[arg(long, value_delimiter = ',', default_value = "native,sqs")]
+    through: Vec<Protocol>,
+    /// Leave Valkey out
+    #[arg(long)]
+    ackq_only: bool,
+    /// How long one run is measured, after a short warm-up
+    #[arg(long = "seconds", value_name = "SECONDS", default_value = "3", value_parser = seconds)]
+    pub duration: Duration,
+    /// How many interleaved runs each figure is the median of
+    #[arg(long, default_value_t = 3, value_parser = value_parser!(u32).range(1..=1000))]
+    pub runs: u32,
+    /// The backlog of the scale scenarios. A tenth as many are delayed or in flight, a hundredth as many are
+    /// groups, and a thousandth as many are queues or long polls
+    #[arg(long, default_value_t = 10_000_000, value_parser = value_parser!(u64).range(1000..=1_000_000_000))]
+    pub messages: u64,
+    /// The size of a body, except in `large`
+    #[arg(long, default_value_t = 256, value_parser = RangedU64ValueParser::<usize>::new().range(1..=1 << 20))]
+    pub body_bytes: usize,
+    /// How long `reclaim` gives the folder to shrink
+    #[arg(long, value_name = "SECONDS", default_value = "60", value_parser = seconds)]
+    pub reclaim_wait: Duration,
+    /// A scenario that takes longer fails
+    #[arg(long, value_name = "SECONDS", default_value = "1800", value_parser = seconds)]
+    pub time_limit: Duration,
+    /// Where both servers keep their data, in folders that are removed afterwards
+    #[arg(long, default_value = "target/bench")]
+    pub dir: PathBuf,
+    /// The ackq program [default: the one beside this program]
+    #[arg(long, value_name = "PROGRAM")]
+    pub ackq: Option<PathBuf>,
+    /// The Valkey server; redis-server will do too
+    #[arg(long, value_name = "PROGRAM", default_value = "valkey-server")]
+    pub valkey: PathBuf,
+    /// Also write the results here, as JSON
+    #[arg(long, value_name = "FILE")]
+    pub json: Option<PathBuf>,
+    /// Also draw ackq's rates over Valkey's here
+    #[arg(long, value_name = "FILE", conflicts_with = "ackq_only")]
+    pub svg: Option<PathBuf>,
+}
+
+fn seconds(text: &str) -> Result<Duration> {
+    let seconds: f64 = text.parse()?;
+    ensure!((0.01..=86_400.0).contains(&seconds), "it must be from 0.01 to 86400");
+    Ok(Duration::from_secs_f64(seconds))
+}
+
+impl Options {
+    pub fn scenarios(&self) -> Vec<Scenario> {
+        if self.all { Scenario::value_variants().to_vec() } else { self.scenarios.clone() }
+    }
+
+    pub fn shapes(&self, usual: &[Shape]) -> Vec<Shape> {
+        if self.shapes.is_empty() { usual.to_vec() } else { self.shapes.clone() }
+    }
+
+    /// The chosen ways into ackq that can carry this shape's batches.
+    pub fn ackq_protocols(&self, shape: Shape) -> Vec<Protocol> {
+        self.through.iter().copied().filter(|protocol| shape.batch <= protocol.batch_max()).collect()
+    }
+
+    /// Those, and last of all Valkey if there is anything to compare it with.
+    pub fn contenders(&self, shape: Shape) -> Vec<Protocol> {
+        let mut protocols = self.ackq_protocols(shape);
+        if !self.ackq_only && !protocols.is_empty() {
+            protocols.push(Protocol::Valkey);
+        }
+        protocols
+    }
+}
