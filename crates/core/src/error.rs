@@ -74,9 +74,20 @@ impl Error {
 }
 
 /// A client's text as it may appear in a message: escaped, and cut when long.
-pub(crate) fn quoted(text: &str) -> String {
+pub fn quoted(text: &str) -> String {
     let shown = &text[..text.floor_char_boundary(100)];
     format!("{shown:?}{}", if shown.len() < text.len() { "…" } else { "" })
+}
+
+/// A parser's complaint, less the middle of a long one: it may quote a client's text at any length.
+pub fn clipped(text: &str) -> String {
+    const KEPT_BYTES: usize = 400;
+    if text.len() <= 2 * KEPT_BYTES {
+        return text.to_owned();
+    }
+    let (head, tail) =
+        (text.floor_char_boundary(KEPT_BYTES), text.ceil_char_boundary(text.len() - KEPT_BYTES));
+    format!("{}…{}", &text[..head], &text[tail..])
 }
 
 pub(crate) fn check_range<T: PartialOrd + Display>(

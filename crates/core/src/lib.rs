@@ -20,7 +20,7 @@ mod store;
 pub use attribute::{Attribute, Attributes};
 pub use batch::{Admitted, Batch, Fingerprint, Producer, Repeat, RepeatGuard};
 pub use clock::{Clock, ManualClock, Reading, SystemClock, Timestamp};
-pub use error::{Error, ErrorCode, Result};
+pub use error::{Error, ErrorCode, Result, clipped, quoted};
 pub use filter::{Filter, Summary, SummaryRow};
 pub use handle::Handle;
 pub use message::{Message, MessageId, MessageState, NewMessage, Origin, Sent};

@@ -1,5 +1,7 @@
 //! A store's contents in a form that belongs to no store: what an export gives and an import takes.
 
+pub mod file;
+
 use bytestring::ByteString;
 use futures_util::stream::BoxStream;
 use serde::{Deserialize, Serialize};

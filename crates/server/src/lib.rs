@@ -1,7 +1,15 @@
 //! The ackq server: its HTTP API and Amazon SQS's, on any store.
 
+mod api;
+mod gateway;
+mod guard;
 mod options;
+mod server;
 mod service;
+mod sqs;
+mod transport;
 
 pub use options::Options;
+pub use server::{BindError, Server};
 pub use service::{AccessKey, Caller, Project, Service};
+pub use transport::Bounds;

@@ -27,3 +27,10 @@ impl Default for Options {
         }
     }
 }
+
+impl Options {
+    /// Whether being on this machine is all that shows a client may come in.
+    pub(crate) fn is_local_only(&self) -> bool {
+        self.token.is_none() && !self.no_auth
+    }
+}

@@ -1,0 +1,164 @@
+//! The HTTP API: a thin translation of JSON requests onto the service.
+
+mod json;
+mod messages;
+mod openapi;
+mod query;
+mod queues;
+mod reply;
+mod routes;
+mod transfer;
+
+use std::sync::Arc;
+
+use ackq_core::limits::{BATCH_BYTES_MAX, MESSAGE_BYTES_MAX};
+use ackq_core::{Error, Result};
+use http::header::AUTHORIZATION;
+use http::request::Parts;
+use http::{HeaderMap, StatusCode};
+use serde_json::json;
+use tokio::sync::Semaphore;
+
+use self::json::Nothing;
+use self::query::Query;
+use self::reply::Reply;
+use self::routes::{InProject, OnServer, Open, Operation, Target};
+use crate::transport::{ReplyBudget, RequestBudget, Response, Upload};
+use crate::{Caller, Project, Service};
+
+/// A full batch with every byte escaped as six, and room for its IDs and punctuation.
+const SEND_BYTES_MAX: usize = 6 * BATCH_BYTES_MAX + (4 << 20);
+/// Any other request. A release's reason may well be as long as a message.
+const REQUEST_BYTES_MAX: usize = 2 * MESSAGE_BYTES_MAX;
+/// A peek claims nothing, so nothing else limits how many full pages are being read at once.
+const PEEKS_MAX: usize = 8;
+/// Exports and imports at once.
+const TRANSFERS_MAX: usize = 4;
+
+pub(crate) struct Api {
+    service: Service,
+    requests: Arc<RequestBudget>,
+    replies: Arc<ReplyBudget>,
+    peeks: Semaphore,
+    transfers: Arc<Semaphore>,
+}
+
+impl Api {
+    pub fn new(service: Service, requests: Arc<RequestBudget>, replies: Arc<ReplyBudget>) -> Self {
+        let (peeks, transfers) = (Semaphore::new(PEEKS_MAX), Arc::new(Semaphore::new(TRANSFERS_MAX)));
+        Self { service, requests, replies, peeks, transfers }
+    }
+
+    pub fn owns(path: &str) -> bool {
+        path.starts_with("/v1/") || matches!(path, "/v1" | "/healthz" | "/readyz" | "/openapi.json")
+    }
+
+    pub async fn handle(&self, head: Parts, upload: &mut Upload) -> Response {
+        match self.dispatch(&head, upload).await {
+            Ok(reply) => reply.into_response(head),
+            Err(error) => Self::refuse(head, error),
+        }
+    }
+
+    pub fn refuse(head: Parts, error: Error) -> Response {
+        Reply::Error(error).into_response(head)
+    }
+
+    /// The rarer operations are boxed, to keep the future of the frequent ones small.
+    async fn dispatch(&self, head: &Parts, upload: &mut Upload) -> Result<Reply> {
+        let Target { route, project, queue } = routes::find(&head.method, head.uri.path())?;
+        let admit = || {
+            let caller = self.service.authenticate(bearer_token(&head.headers))?;
+            Ok::<_, Error>((caller, Query::parse(head.uri.query(), route.query)?))
+        };
+        let operation = match route.operation {
+            Operation::Open(operation) => return Box::pin(self.open(operation)).await,
+            Operation::OnServer(operation) => {
+                let (caller, query) = admit()?;
+                return Box::pin(self.on_server(operation, &caller, &query, upload)).await;
+            }
+            Operation::InProject(operation) => operation,
+        };
+        let (caller, query) = admit()?;
+        let project = self.service.project(&caller, &project)?;
+        let bytes_max = if operation == InProject::Send { SEND_BYTES_MAX } else { REQUEST_BYTES_MAX };
+        let (body, _share) = upload.read(bytes_max, &self.requests).await?;
+        match operation {
+            InProject::Send => messages::send(&project, &queue, &head.headers, body).await,
+            InProject::Receive => {
+                self.replies.room().await;
+                messages::receive(&project, &queue, &body).await
+            }
+            InProject::Acknowledge => messages::acknowledge(&project, &body).await,
+            InProject::ChangeVisibility => messages::change_visibility(&project, &body).await,
+            InProject::Release => messages::release(&project, &body).await,
+            InProject::Manage(operation) => {
+                if !operation.takes_body() {
+                    json::parse::<Nothing>(&body)?;
+                }
+                Box::pin(self.manage(operation, &project, &queue, &query, &body)).await
+            }
+        }
+    }
+
+    async fn manage(
+        &self,
+        operation: routes::Management,
+        project: &Project<'_>,
+        queue: &str,
+        query: &Query,
+        body: &[u8],
+    ) -> Result<Reply> {
+        use routes::Management::*;
+        match operation {
+            CreateQueue => queues::create(project, body).await,
+            ListQueues => queues::list(project, query).await,
+            GetQueue => queues::get(project, queue).await,
+            UpdateQueue => queues::update(project, queue, body).await,
+            DeleteQueue => queues::delete(project, queue).await,
+            Peek => {
+                let _turn = self.peeks.acquire().await;
+                self.replies.room().await;
+                messages::peek(project, queue, query).await
+            }
+            Summarize => messages::summarize(project, queue, query).await,
+            Purge => messages::purge(project, queue, body).await,
+            StartRedrive => queues::start_redrive(project, queue, body).await,
+            GetRedrive => queues::latest_redrive(project, queue).await,
+            CancelRedrive => queues::cancel_redrive(project, queue).await,
+        }
+    }
+
+    async fn on_server(
+        &self,
+        operation: OnServer,
+        caller: &Caller,
+        query: &Query,
+        upload: &mut Upload,
+    ) -> Result<Reply> {
+        if operation != OnServer::Import {
+            json::parse::<Nothing>(&upload.read(REQUEST_BYTES_MAX, &self.requests).await?.0)?;
+        }
+        match operation {
+            OnServer::Export | OnServer::ExportAndFreeze => self.export(caller, query).await,
+            OnServer::Import => self.import(caller, upload).await,
+            OnServer::Shutdown => {
+                self.service.shut_down(caller);
+                Ok(Reply::json(&json!({ "status": "stopping" })).with_status(StatusCode::ACCEPTED))
+            }
+        }
+    }
+
+    async fn open(&self, operation: Open) -> Result<Reply> {
+        match operation {
+            Open::Health => Ok(Reply::json(&json!({ "status": "ok" }))),
+            Open::Readiness => self.service.ready().await.map(|()| Reply::json(&json!({ "status": "ok" }))),
+            Open::Description => Ok(Reply::json(&openapi::document())),
+        }
+    }
+}
+
+fn bearer_token(headers: &HeaderMap) -> Option<&[u8]> {
+    let (scheme, token) = headers.get(AUTHORIZATION)?.as_bytes().split_at_checked("Bearer ".len())?;
+    scheme.eq_ignore_ascii_case(b"Bearer ").then(|| token.trim_ascii())
+}

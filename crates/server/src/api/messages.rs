@@ -1,0 +1,114 @@
+//! The routes that send, claim, settle and look at messages.
+
+use std::time::Duration;
+
+use ackq_core::api::*;
+use ackq_core::{Batch, Error, Failure, Filter, Message, Receive, Repeat, Result, Settlement};
+use bytes::Bytes;
+use http::{HeaderMap, HeaderName};
+
+use super::json;
+use super::query::{Parameter, Query};
+use super::reply::Reply;
+use crate::Project;
+
+const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
+const PEEK_LIMIT_DEFAULT: u64 = 10;
+/// About what a reply spends on a sent message, and on a received one besides its body.
+const SENT_BYTES: usize = 72;
+const MESSAGE_BYTES: usize = 256;
+
+pub(super) async fn send(
+    project: &Project<'_>,
+    queue: &str,
+    headers: &HeaderMap,
+    body: Bytes,
+) -> Result<Reply> {
+    let SendRequest { messages, producer } = json::parse(&body)?;
+    drop(body);
+    let repeat = match (headers.get(IDEMPOTENCY_KEY), producer) {
+        (Some(_), Some(_)) => return Err(Error::invalid("give an Idempotency-Key or a producer, not both")),
+        (Some(key), None) => {
+            let key =
+                str::from_utf8(key.as_bytes()).map_err(|_| Error::invalid("Idempotency-Key is not UTF-8"))?;
+            Some(Repeat::IdempotencyKey(key.to_owned()))
+        }
+        (None, producer) => producer.map(Repeat::Producer),
+    };
+    let queue = project.queue_or_hint(queue).await?;
+    let messages = project.send(Batch::new(&queue, messages, repeat)?).await?;
+    Ok(Reply::json_of_about(SENT_BYTES * (messages.len() + 1), &SendReply { messages }))
+}
+
+pub(super) async fn receive(project: &Project<'_>, queue: &str, body: &[u8]) -> Result<Reply> {
+    let asked: ReceiveRequest = json::parse(body)?;
+    let request = Receive {
+        wait: asked.wait_seconds.map(|seconds| Duration::from_secs(seconds.into())),
+        visibility_timeout_seconds: asked.visibility_timeout_seconds,
+        ..Receive::up_to(asked.max.unwrap_or(1) as usize)
+    };
+    let queue = project.queue_or_hint(queue).await?;
+    Ok(page(project.receive(&queue, &request).await?, None))
+}
+
+pub(super) async fn acknowledge(project: &Project<'_>, body: &[u8]) -> Result<Reply> {
+    let AckRequest { receipt_handles } = json::parse(body)?;
+    settle(project, receipt_handles, Settlement::Acknowledge).await
+}
+
+pub(super) async fn change_visibility(project: &Project<'_>, body: &[u8]) -> Result<Reply> {
+    let VisibilityRequest { receipt_handles, visibility_timeout_seconds: seconds, reason } =
+        json::parse(body)?;
+    settle(project, receipt_handles, Settlement::Hide { seconds, reason }).await
+}
+
+pub(super) async fn release(project: &Project<'_>, body: &[u8]) -> Result<Reply> {
+    let ReleaseRequest { receipt_handles, reason, delay_seconds, counted } = json::parse(body)?;
+    let how = Settlement::Release { reason, delay_seconds, counted: counted.unwrap_or(true) };
+    settle(project, receipt_handles, how).await
+}
+
+pub(super) async fn peek(project: &Project<'_>, queue: &str, query: &Query) -> Result<Reply> {
+    let mut filter = query.filter()?;
+    filter.limit.get_or_insert(PEEK_LIMIT_DEFAULT);
+    let queue = project.queue_or_hint(queue).await?;
+    let peeked = project.peek(&queue, &filter, query.get(Parameter::Cursor)?).await?;
+    Ok(page(peeked.messages, peeked.next_cursor))
+}
+
+pub(super) async fn summarize(project: &Project<'_>, queue: &str, query: &Query) -> Result<Reply> {
+    let queue = project.queue_or_hint(queue).await?;
+    Ok(Reply::json(&project.summarize(&queue, &query.filter()?).await?))
+}
+
+pub(super) async fn purge(project: &Project<'_>, queue: &str, body: &[u8]) -> Result<Reply> {
+    let filter: Filter = json::parse(body)?;
+    let queue = project.queue_or_hint(queue).await?;
+    Ok(Reply::json(&PurgeReply { purged: project.purge(&queue, &filter).await? }))
+}
+
+fn page(messages: Vec<Message>, next_cursor: Option<u64>) -> Reply {
+    let bytes: usize = messages.iter().map(|message| message.body.len() * 9 / 8 + MESSAGE_BYTES).sum();
+    let next_cursor = next_cursor.map(|cursor| cursor.to_string());
+    Reply::json_of_about(bytes + 32, &MessagesReply { messages, next_cursor })
+}
+
+/// A malformed handle fails alone.
+async fn settle(project: &Project<'_>, texts: Vec<String>, how: Settlement) -> Result<Reply> {
+    how.check(texts.len())?;
+    let (mut handles, mut failed) = (Vec::with_capacity(texts.len()), Vec::new());
+    let mut places = Vec::with_capacity(texts.len());
+    for (index, text) in texts.into_iter().enumerate() {
+        match text.parse() {
+            Ok(handle) => {
+                handles.push(handle);
+                places.push(index);
+            }
+            Err(error) => failed.push(Failure { index, error }),
+        }
+    }
+    let refused = project.settle(&handles, &how).await?;
+    failed.extend(refused.into_iter().map(|failure| Failure { index: places[failure.index], ..failure }));
+    failed.sort_by_key(|failure| failure.index);
+    Ok(Reply::json(&SettleReply { failed }))
+}

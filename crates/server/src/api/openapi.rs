@@ -1,0 +1,180 @@
+//! Builds `/openapi.json` from the table of routes and the types that they take and give.
+
+use std::collections::BTreeMap;
+
+use ackq_core::api::*;
+use ackq_core::snapshot::Imported;
+use ackq_core::{Filter, MessageState, QueueSpec, Redrive, Summary};
+use serde_json::{Value, json};
+use utoipa::openapi::{RefOr, Schema};
+use utoipa::{PartialSchema, ToSchema};
+
+use super::query::Parameter;
+use super::reply::{JSON, JSON_LINES};
+use super::routes::{
+    InProject, Management, OnServer, Open, Operation, PROJECTS_PREFIX, QUEUE, ROUTES, Route,
+};
+
+pub(super) fn document() -> Value {
+    let mut schemas = Schemas::default();
+    let mut paths = json!({});
+    for route in ROUTES {
+        let prefix =
+            if route.is_in_project() { format!("{PROJECTS_PREFIX}{{project}}") } else { String::new() };
+        let path = format!("{prefix}/{}", route.path.join("/"));
+        paths[path][route.method.to_lowercase()] = operation(route, &mut schemas);
+    }
+    json!({
+        "openapi": "3.1.0",
+        "info": { "title": "ackq", "version": env!("CARGO_PKG_VERSION") },
+        "paths": paths,
+        "security": [{ "token": [] }],
+        "components": {
+            "schemas": BTreeMap::from_iter(schemas.0),
+            "securitySchemes": { "token": { "type": "http", "scheme": "bearer" } },
+        },
+    })
+}
+
+/// Gathers the schema of each type that is referred to.
+#[derive(Default)]
+struct Schemas(Vec<(String, RefOr<Schema>)>);
+
+impl Schemas {
+    fn content<T: ToSchema>(&mut self) -> Value {
+        self.0.push((T::name().into(), T::schema()));
+        T::schemas(&mut self.0);
+        json!({ JSON: { "schema": { "$ref": format!("#/components/schemas/{}", T::name()) } } })
+    }
+}
+
+/// Gives the content of a request or a reply; null if it has none.
+type Content = fn(&mut Schemas) -> Value;
+
+/// An operation's ID, its summary, its request and its reply.
+fn describe(operation: Operation) -> (&'static str, &'static str, Content, Content) {
+    use {InProject::*, Management::*, OnServer::*, Open::*};
+    let none: Content = |_| Value::Null;
+    let lines: Content = |_| json!({ JSON_LINES: { "schema": { "type": "string" } } });
+    let object: Content = |_| json!({ JSON: { "schema": { "type": "object" } } });
+    fn of<T: ToSchema>() -> Content {
+        Schemas::content::<T>
+    }
+    let (queue, messages, settled) = (of::<QueueReply>(), of::<MessagesReply>(), of::<SettleReply>());
+    match operation {
+        Operation::Open(operation) => match operation {
+            Health => ("health", "Says that the server is running", none, object),
+            Readiness => ("readiness", "Says whether the server can take requests", none, object),
+            Description => ("openapi", "Gives this description", none, object),
+        },
+        Operation::OnServer(operation) => match operation {
+            Export => ("export", "Streams a snapshot", none, lines),
+            ExportAndFreeze => {
+                ("exportAndFreeze", "Streams a snapshot, and can stop all changes", none, lines)
+            }
+            Import => ("import", "Adds all of a snapshot, or nothing", lines, of::<Imported>()),
+            Shutdown => ("shutdown", "Asks the server to finish its requests and exit", none, object),
+        },
+        Operation::InProject(operation) => match operation {
+            Send => ("send", "Stores a batch, whole or not at all", of::<SendRequest>(), of::<SendReply>()),
+            Receive => ("receive", "Claims messages", of::<ReceiveRequest>(), messages),
+            Acknowledge => ("acknowledge", "Removes claimed messages", of::<AckRequest>(), settled),
+            ChangeVisibility => {
+                ("changeVisibility", "Sets when claims end", of::<VisibilityRequest>(), settled)
+            }
+            Release => ("release", "Gives claimed messages back", of::<ReleaseRequest>(), settled),
+            Manage(CreateQueue) => ("createQueue", "Makes a queue", of::<QueueSpec>(), queue),
+            Manage(ListQueues) => ("listQueues", "Lists queues by name", none, of::<QueuesReply>()),
+            Manage(GetQueue) => ("getQueue", "Gives a queue's settings and counts", none, queue),
+            Manage(UpdateQueue) => ("updateQueue", "Changes a queue's settings", of::<QueueSpec>(), queue),
+            Manage(DeleteQueue) => ("deleteQueue", "Deletes a queue and its messages", none, none),
+            Manage(Peek) => ("peek", "Shows messages without claiming them", none, messages),
+            Manage(Summarize) => ("summarize", "Counts messages by source and reason", none, of::<Summary>()),
+            Manage(Purge) => ("purge", "Removes messages", of::<Filter>(), of::<PurgeReply>()),
+            Manage(StartRedrive) => {
+                ("startRedrive", "Starts to move dead letters", of::<RedriveRequest>(), of::<Redrive>())
+            }
+            Manage(GetRedrive) => ("getRedrive", "Gives the latest redrive", none, of::<Redrive>()),
+            Manage(CancelRedrive) => ("cancelRedrive", "Stops the running redrive", none, of::<Redrive>()),
+        },
+    }
+}
+
+fn successes(operation: Operation) -> &'static [(&'static str, &'static str)] {
+    match operation {
+        Operation::InProject(InProject::Manage(Management::CreateQueue)) => {
+            &[("200", "It exists as asked"), ("201", "Made")]
+        }
+        Operation::InProject(InProject::Manage(Management::DeleteQueue)) => &[("204", "Deleted")],
+        Operation::OnServer(OnServer::Shutdown) => &[("202", "Stopping")],
+        _ => &[("200", "Done")],
+    }
+}
+
+fn operation(route: &Route, schemas: &mut Schemas) -> Value {
+    let (id, summary, request, reply) = describe(route.operation);
+    let mut described = json!({
+        "operationId": id,
+        "summary": summary,
+        "parameters": parameters(route),
+        "responses": { "default": { "description": "An error", "content": schemas.content::<ErrorReply>() } },
+    });
+    if let content @ Value::Object(_) = request(schemas) {
+        described["requestBody"] = json!({ "content": content });
+    }
+    for (status, description) in successes(route.operation) {
+        described["responses"][status] = match reply(schemas) {
+            Value::Null => json!({ "description": description }),
+            content => json!({ "description": description, "content": content }),
+        };
+    }
+    if matches!(route.operation, Operation::Open(_)) {
+        described["security"] = json!([]);
+    }
+    described
+}
+
+fn parameters(route: &Route) -> Vec<Value> {
+    let parameter = |place: &str, name: &str, (description, schema): (&str, Value)| {
+        let required = place == "path";
+        json!({ "in": place, "name": name, "required": required, "description": description, "schema": schema })
+    };
+    let mut all = Vec::new();
+    if route.is_in_project() {
+        all.push(parameter("path", "project", ("The project's name, such as `default`", text())));
+    }
+    if route.path.contains(&QUEUE) {
+        all.push(parameter("path", "queue", ("The queue's name or ID", text())));
+    }
+    if route.operation == Operation::InProject(InProject::Send) {
+        let description = "Repeated within 48 hours, it gives the first reply and stores nothing";
+        all.push(parameter("header", "Idempotency-Key", (description, text())));
+    }
+    all.extend(route.query.iter().map(|&known| parameter("query", known.name(), describe_parameter(known))));
+    all
+}
+
+fn text() -> Value {
+    json!({ "type": "string" })
+}
+
+fn describe_parameter(parameter: Parameter) -> (&'static str, Value) {
+    let texts = json!({ "type": "array", "items": text() });
+    match parameter {
+        Parameter::Id => ("Only messages with one of these IDs", texts),
+        Parameter::State => ("Only messages in this state", json!(MessageState::schema())),
+        Parameter::Group => ("Only messages of this group", text()),
+        Parameter::Contains => ("Text that the body holds", text()),
+        Parameter::Source => ("The queue that a dead letter came from", text()),
+        Parameter::ErrorContains => ("Text that the last reason holds", text()),
+        Parameter::Since => {
+            ("Sent at or after this time", json!({ "type": "string", "format": "date-time" }))
+        }
+        Parameter::Prefix => ("The start of the name", text()),
+        Parameter::Tag => ("`KEY=VALUE`, or `KEY` for any value; a queue must have each", texts),
+        Parameter::Limit => ("At most so many", json!({ "type": "integer", "minimum": 1 })),
+        Parameter::Cursor => ("The `nextCursor` of the page before", text()),
+        Parameter::Project => ("Only this project", text()),
+        Parameter::Freeze => ("Refuses all changes until the next start", json!({ "type": "boolean" })),
+    }
+}

@@ -1,0 +1,102 @@
+//! Query strings. A parameter that a route does not take is refused: ignored, it could widen a selection.
+
+use std::fmt::Display;
+use std::str::FromStr;
+
+use ackq_core::{Error, Filter, MessageState, Result, clipped, quoted};
+use serde::Deserialize;
+use serde::de::value::{self, StrDeserializer};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Parameter {
+    Id,
+    State,
+    Group,
+    Contains,
+    Source,
+    ErrorContains,
+    Since,
+    Prefix,
+    Tag,
+    Limit,
+    Cursor,
+    Project,
+    Freeze,
+}
+
+impl Parameter {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Id => "id",
+            Self::State => "state",
+            Self::Group => "group",
+            Self::Contains => "contains",
+            Self::Source => "source",
+            Self::ErrorContains => "errorContains",
+            Self::Since => "since",
+            Self::Prefix => "prefix",
+            Self::Tag => "tag",
+            Self::Limit => "limit",
+            Self::Cursor => "cursor",
+            Self::Project => "project",
+            Self::Freeze => "freeze",
+        }
+    }
+
+    fn repeats(self) -> bool {
+        matches!(self, Self::Id | Self::Tag)
+    }
+
+    fn fault(self, cause: impl Display) -> Error {
+        Error::invalid(clipped(&format!("the query parameter {}: {cause}", self.name())))
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Query(Vec<(Parameter, String)>);
+
+impl Query {
+    pub fn parse(text: Option<&str>, known: &[Parameter]) -> Result<Self> {
+        let mut query = Self::default();
+        for (name, value) in form_urlencoded::parse(text.unwrap_or_default().as_bytes()) {
+            let Some(&parameter) = known.iter().find(|parameter| parameter.name() == name) else {
+                let names: Vec<_> = known.iter().map(|parameter| parameter.name()).collect();
+                let names = if names.is_empty() { "none".into() } else { names.join(", ") };
+                let text = format!("unknown query parameter {}; this route takes {names}", quoted(&name));
+                return Err(Error::invalid(text));
+            };
+            if !parameter.repeats() && query.text(parameter).is_some() {
+                return Err(parameter.fault("it is given twice"));
+            }
+            query.0.push((parameter, value.into_owned()));
+        }
+        Ok(query)
+    }
+
+    pub fn all(&self, parameter: Parameter) -> impl Iterator<Item = &str> {
+        self.0.iter().filter(move |(given, _)| *given == parameter).map(|(_, value)| value.as_str())
+    }
+
+    pub fn text(&self, parameter: Parameter) -> Option<&str> {
+        self.all(parameter).next()
+    }
+
+    pub fn get<T: FromStr<Err: Display>>(&self, parameter: Parameter) -> Result<Option<T>> {
+        self.text(parameter).map(str::parse).transpose().map_err(|cause| parameter.fault(cause))
+    }
+
+    pub fn filter(&self) -> Result<Filter> {
+        use Parameter::*;
+        let state = |text| MessageState::deserialize(StrDeserializer::<value::Error>::new(text));
+        Ok(Filter {
+            id: self.all(Id).map(str::parse).collect::<Result<_, _>>().map_err(|cause| Id.fault(cause))?,
+            state: self.text(State).map(state).transpose().map_err(|cause| State.fault(cause))?,
+            group: self.get(Group)?,
+            contains: self.get(Contains)?,
+            source: self.get(Source)?,
+            error_contains: self.get(ErrorContains)?,
+            since: self.get(Since)?,
+            limit: self.get(Limit)?,
+        })
+    }
+}

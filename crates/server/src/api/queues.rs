@@ -1,0 +1,92 @@
+//! The routes that manage queues and their redrives.
+
+use ackq_core::api::{QueueReply, QueuesReply, RedriveRequest};
+use ackq_core::limits::BATCH_ITEMS_MAX;
+use ackq_core::{Error, ErrorCode, Listing, Queue, RedrivePlan, Result};
+use http::StatusCode;
+use serde_json::{Map, Value};
+
+use super::json;
+use super::query::{Parameter, Query};
+use super::reply::Reply;
+use crate::Project;
+
+pub(super) async fn create(project: &Project<'_>, body: &[u8]) -> Result<Reply> {
+    let created = project.create_from_spec(&json::parse(body)?).await?;
+    let status = if created.is_new { StatusCode::CREATED } else { StatusCode::OK };
+    Ok(describe(project, &created.queue).await?.with_status(status))
+}
+
+pub(super) async fn list(project: &Project<'_>, query: &Query) -> Result<Reply> {
+    let limit = query.get(Parameter::Limit)?.unwrap_or(BATCH_ITEMS_MAX);
+    if !(1..=BATCH_ITEMS_MAX).contains(&limit) {
+        return Err(Error::invalid(format!("limit must be from 1 to {BATCH_ITEMS_MAX}, not {limit}")));
+    }
+    let tag = |text: &str| match text.split_once('=') {
+        Some((key, value)) => (key.to_owned(), Some(value.to_owned())),
+        None => (text.to_owned(), None),
+    };
+    let listing = Listing {
+        prefix: query.get(Parameter::Prefix)?.unwrap_or_default(),
+        tags: query.all(Parameter::Tag).map(tag).collect(),
+        after: query.get(Parameter::Cursor)?,
+        // The one too many shows whether another page follows.
+        limit: limit + 1,
+        ..Listing::default()
+    };
+    let found = project.list_queues(&listing).await?;
+    let next_cursor = (found.len() > limit).then(|| found[limit - 1].0.name.to_string());
+    let queues = found.iter().take(limit).map(|(queue, stats)| QueueReply::new(queue, *stats)).collect();
+    Ok(Reply::json(&QueuesReply { queues, next_cursor }))
+}
+
+pub(super) async fn get(project: &Project<'_>, queue: &str) -> Result<Reply> {
+    let queue = project.queue_or_hint(queue).await?;
+    describe(project, &queue).await
+}
+
+pub(super) async fn update(project: &Project<'_>, queue: &str, body: &[u8]) -> Result<Reply> {
+    let queue = project.queue_or_hint(queue).await?;
+    let updated = project.update_from_spec(queue, &json::parse(body)?).await?;
+    describe(project, &updated).await
+}
+
+pub(super) async fn delete(project: &Project<'_>, queue: &str) -> Result<Reply> {
+    let queue = project.queue_or_hint(queue).await?;
+    project.delete_queue(&queue).await?;
+    Ok(Reply::NoContent)
+}
+
+pub(super) async fn start_redrive(project: &Project<'_>, queue: &str, body: &[u8]) -> Result<Reply> {
+    let RedriveRequest { to, rate_per_second, filter } = parse_redrive(body)?;
+    let queue = project.queue_or_hint(queue).await?;
+    let to = match to {
+        Some(to) => Some(project.queue_or_hint(&to).await.map_err(|error| error.at("to"))?.name.clone()),
+        None => None,
+    };
+    let plan = RedrivePlan { to, rate_per_second, filter, as_new: false };
+    Ok(Reply::json(&project.start_redrive(&queue, plan).await?))
+}
+
+pub(super) async fn latest_redrive(project: &Project<'_>, queue: &str) -> Result<Reply> {
+    let queue = project.queue_or_hint(queue).await?;
+    let none = || Error::new(ErrorCode::RedriveNotFound, format!("\"{}\" has had no redrive", queue.name));
+    project.redrives(&queue).await?.first().map(Reply::json).ok_or_else(none)
+}
+
+pub(super) async fn cancel_redrive(project: &Project<'_>, queue: &str) -> Result<Reply> {
+    let queue = project.queue_or_hint(queue).await?;
+    Ok(Reply::json(&project.cancel_redrive(&queue, None).await?))
+}
+
+async fn describe(project: &Project<'_>, queue: &Queue) -> Result<Reply> {
+    Ok(Reply::json(&QueueReply::new(queue, project.stats(queue).await?)))
+}
+
+/// The filter is parsed apart from the rest, since a fault in a flattened field comes without its path.
+fn parse_redrive(body: &[u8]) -> Result<RedriveRequest> {
+    let fields: Map<String, Value> = json::parse(body)?;
+    let (own, filter): (Map<_, _>, Map<_, _>) =
+        fields.into_iter().partition(|(field, _)| matches!(field.as_str(), "to" | "ratePerSecond"));
+    Ok(RedriveRequest { filter: json::parse_tracked(filter)?, ..json::parse_tracked(own)? })
+}

@@ -1,0 +1,189 @@
+//! The table of routes, which drives both dispatch and `/openapi.json`.
+
+use std::borrow::Cow;
+
+use ackq_core::{Error, ErrorCode, Result, quoted};
+use http::Method;
+use percent_encoding::percent_decode_str;
+
+use super::query::Parameter::{self, *};
+
+pub(super) const PROJECTS_PREFIX: &str = "/v1/projects/";
+pub(super) const QUEUE: &str = "{queue}";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Operation {
+    /// Needs no token.
+    Open(Open),
+    OnServer(OnServer),
+    InProject(InProject),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Open {
+    Health,
+    Readiness,
+    Description,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum OnServer {
+    Export,
+    ExportAndFreeze,
+    Import,
+    Shutdown,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum InProject {
+    Send,
+    Receive,
+    Acknowledge,
+    ChangeVisibility,
+    Release,
+    Manage(Management),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Management {
+    CreateQueue,
+    ListQueues,
+    GetQueue,
+    UpdateQueue,
+    DeleteQueue,
+    Peek,
+    Summarize,
+    Purge,
+    StartRedrive,
+    GetRedrive,
+    CancelRedrive,
+}
+
+impl Management {
+    pub fn takes_body(self) -> bool {
+        matches!(self, Self::CreateQueue | Self::UpdateQueue | Self::Purge | Self::StartRedrive)
+    }
+}
+
+pub(super) struct Route {
+    pub method: &'static str,
+    /// The segments of its path; in a project, those after the project's name.
+    pub path: &'static [&'static str],
+    pub query: &'static [Parameter],
+    pub operation: Operation,
+}
+
+const fn route(method: &'static str, path: &'static [&'static str], operation: Operation) -> Route {
+    Route { method, path, query: &[], operation }
+}
+
+const fn in_project(method: &'static str, path: &'static [&'static str], operation: InProject) -> Route {
+    route(method, path, Operation::InProject(operation))
+}
+
+const fn manage(method: &'static str, path: &'static [&'static str], operation: Management) -> Route {
+    in_project(method, path, InProject::Manage(operation))
+}
+
+/// Searched in order, so the most frequent come first.
+pub(super) static ROUTES: &[Route] = &[
+    in_project("POST", &["queues", QUEUE, "messages"], InProject::Send),
+    in_project("POST", &["queues", QUEUE, "receive"], InProject::Receive),
+    in_project("POST", &["receipts", "ack"], InProject::Acknowledge),
+    in_project("POST", &["receipts", "visibility"], InProject::ChangeVisibility),
+    in_project("POST", &["receipts", "release"], InProject::Release),
+    manage("POST", &["queues"], Management::CreateQueue),
+    manage("GET", &["queues"], Management::ListQueues).taking(&[Prefix, Tag, Limit, Cursor]),
+    manage("GET", &["queues", QUEUE], Management::GetQueue),
+    manage("PATCH", &["queues", QUEUE], Management::UpdateQueue),
+    manage("DELETE", &["queues", QUEUE], Management::DeleteQueue),
+    manage("GET", &["queues", QUEUE, "messages"], Management::Peek).taking(&[
+        Id,
+        State,
+        Group,
+        Contains,
+        Source,
+        ErrorContains,
+        Since,
+        Limit,
+        Cursor,
+    ]),
+    manage("GET", &["queues", QUEUE, "summary"], Management::Summarize).taking(&[
+        Id,
+        State,
+        Group,
+        Contains,
+        Source,
+        ErrorContains,
+        Since,
+        Limit,
+    ]),
+    manage("POST", &["queues", QUEUE, "purge"], Management::Purge),
+    manage("POST", &["queues", QUEUE, "redrive"], Management::StartRedrive),
+    manage("GET", &["queues", QUEUE, "redrive"], Management::GetRedrive),
+    manage("DELETE", &["queues", QUEUE, "redrive"], Management::CancelRedrive),
+    route("GET", &["v1", "export"], Operation::OnServer(OnServer::Export)).taking(&[Project]),
+    route("POST", &["v1", "export"], Operation::OnServer(OnServer::ExportAndFreeze))
+        .taking(&[Project, Freeze]),
+    route("POST", &["v1", "import"], Operation::OnServer(OnServer::Import)),
+    route("POST", &["v1", "shutdown"], Operation::OnServer(OnServer::Shutdown)),
+    route("GET", &["healthz"], Operation::Open(Open::Health)),
+    route("GET", &["readyz"], Operation::Open(Open::Readiness)),
+    route("GET", &["openapi.json"], Operation::Open(Open::Description)),
+];
+
+impl Route {
+    const fn taking(self, query: &'static [Parameter]) -> Self {
+        Self { query, ..self }
+    }
+
+    pub fn is_in_project(&self) -> bool {
+        matches!(self.operation, Operation::InProject(_))
+    }
+
+    /// If `path` is this route's, what stands in it for the queue.
+    fn queue_in<'a>(&self, path: &'a str) -> Option<&'a str> {
+        let (mut segments, mut queue) = (path.split('/'), "");
+        for &expected in self.path {
+            match segments.next()? {
+                segment if expected == QUEUE && !segment.is_empty() => queue = segment,
+                segment if segment == expected => {}
+                _ => return None,
+            }
+        }
+        segments.next().is_none().then_some(queue)
+    }
+}
+
+/// A route, and the names in a request's path. They are empty where the route has none.
+pub(super) struct Target<'a> {
+    pub route: &'static Route,
+    pub project: Cow<'a, str>,
+    pub queue: Cow<'a, str>,
+}
+
+pub(super) fn find<'a>(method: &Method, path: &'a str) -> Result<Target<'a>> {
+    let wanted = if method == Method::HEAD { "GET" } else { method.as_str() };
+    if let Some((route, project, queue)) = routes_at(path).find(|(route, ..)| route.method == wanted) {
+        let decoded = |text| percent_decode_str(text).decode_utf8_lossy();
+        return Ok(Target { route, project: decoded(project), queue: decoded(queue) });
+    }
+    let (allowed, path) = (methods_at(path), quoted(path));
+    Err(if allowed.is_empty() {
+        Error::new(ErrorCode::NotFound, format!("there is no route {path}; /openapi.json lists them all"))
+    } else {
+        Error::new(ErrorCode::MethodNotAllowed, format!("{path} takes {allowed}, not {}", quoted(wanted)))
+    })
+}
+
+/// As an `Allow` header lists them.
+pub(super) fn methods_at(path: &str) -> String {
+    routes_at(path).map(|(route, ..)| route.method).collect::<Vec<_>>().join(", ")
+}
+
+fn routes_at(path: &str) -> impl Iterator<Item = (&'static Route, &str, &str)> {
+    let in_project = path.strip_prefix(PROJECTS_PREFIX).and_then(|rest| rest.split_once('/'));
+    let (project, rest) = in_project.unwrap_or_else(|| ("", path.trim_start_matches('/')));
+    let in_scope = ROUTES.iter().filter(move |route| route.is_in_project() == in_project.is_some());
+    in_scope.filter_map(move |route| Some((route, project, route.queue_in(rest)?)))
+}

@@ -1,0 +1,111 @@
+//! A server's life: binding its port, serving, and stopping in order.
+
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use ackq_core::{Error, Store};
+use socket2::SockRef;
+use tokio::net::{TcpListener, lookup_host};
+
+use crate::gateway::Gateway;
+use crate::transport::Acceptor;
+use crate::{Bounds, Options, Service};
+
+/// Room for a crowd of clients that connect at once, as after a restart.
+const BACKLOG: i32 = 4096;
+
+#[derive(Debug, thiserror::Error)]
+pub enum BindError {
+    #[error(
+        "listening on {host} would let other machines in without a token: \
+         give --token, or --no-auth to let anyone in"
+    )]
+    Exposed { host: String },
+    #[error("the token must be printable ASCII, not empty, and with no space at either end")]
+    Token,
+    #[error("the public URL must be like https://queues.example.com, not {url:?}")]
+    PublicUrl { url: String },
+    #[error("port {port} on {host} is in use: stop what listens there, or choose another with --port")]
+    PortInUse { host: String, port: u16 },
+    #[error("cannot listen on {host}, port {port}: {cause}")]
+    Listen { host: String, port: u16, cause: io::Error },
+}
+
+pub struct Server {
+    listener: TcpListener,
+    address: SocketAddr,
+    gateway: Arc<Gateway>,
+    store: Arc<dyn Store>,
+}
+
+impl Server {
+    /// Takes the port. Clients that connect wait until [`Server::run`].
+    pub async fn bind(options: Options, store: Arc<dyn Store>) -> Result<Self, BindError> {
+        Self::bind_within(options, Bounds::default(), store).await
+    }
+
+    pub async fn bind_within(
+        options: Options,
+        bounds: Bounds,
+        store: Arc<dyn Store>,
+    ) -> Result<Self, BindError> {
+        if options.token.as_deref().is_some_and(|token| !fits_a_header(token)) {
+            return Err(BindError::Token);
+        }
+        let service = Service::new(store.clone(), options.token.as_deref());
+        let gateway = Arc::new(Gateway::new(service, &options, bounds)?);
+        let (listener, address) = listen(&options).await?;
+        Ok(Self { listener, address, gateway, store })
+    }
+
+    pub fn url(&self) -> String {
+        format!("http://{}", self.address)
+    }
+
+    pub fn service(&self) -> &Service {
+        &self.gateway.service
+    }
+
+    /// Serves until `stop`, a shutdown request or a failure of the store. Then it finishes its requests and
+    /// closes the store.
+    pub async fn run(self, stop: impl Future<Output = ()>) -> Result<(), Error> {
+        let mut acceptor = Acceptor::new(self.gateway.clone());
+        let outcome = tokio::select! {
+            biased;
+            error = self.store.failure() => Err(error),
+            () = stop => Ok(()),
+            () = self.service().stopping() => Ok(()),
+            () = acceptor.accept(&self.listener) => Ok(()),
+        };
+        self.service().stop();
+        acceptor.drain().await;
+        let closed = self.store.close().await;
+        // The port goes last: whoever finds it closed knows that the store is free too.
+        drop(self.listener);
+        outcome.and(closed)
+    }
+}
+
+fn fits_a_header(token: &str) -> bool {
+    !token.is_empty() && token.trim() == token && token.bytes().all(|byte| (b' '..=b'~').contains(&byte))
+}
+
+async fn listen(options: &Options) -> Result<(TcpListener, SocketAddr), BindError> {
+    let (host, port) = (options.host.trim_matches(['[', ']']), options.port);
+    let failed = |cause: io::Error| match cause.kind() {
+        io::ErrorKind::AddrInUse => BindError::PortInUse { host: host.into(), port },
+        _ => BindError::Listen { host: host.into(), port, cause },
+    };
+    // IPv4 first, since that is where a client looks by default.
+    let address = lookup_host((host, port)).await.map_err(failed)?.min_by_key(SocketAddr::is_ipv6);
+    let address = address.ok_or_else(|| failed(io::ErrorKind::AddrNotAvailable.into()))?;
+    if options.is_local_only() && !address.ip().to_canonical().is_loopback() {
+        return Err(BindError::Exposed { host: host.into() });
+    }
+    // This sets SO_REUSEADDR where that is safe, so that a restart binds at once.
+    let listener = TcpListener::bind(address).await.map_err(failed)?;
+    SockRef::from(&listener).listen(BACKLOG).map_err(failed)?;
+    let address = listener.local_addr().map_err(failed)?;
+    Ok((listener, address))
+}

@@ -1,0 +1,57 @@
+//! Sockets and HTTP/1.1, with the bounds on time and memory that hold for both protocols.
+
+mod accept;
+mod budget;
+mod connection;
+mod socket;
+mod upload;
+
+use std::time::Duration;
+
+use ackq_core::Error;
+use bytes::Bytes;
+use http_body_util::combinators::UnsyncBoxBody;
+use http_body_util::{Either, Full};
+
+pub(crate) use accept::Acceptor;
+pub(crate) use budget::{ReplyBudget, RequestBudget};
+pub(crate) use upload::Upload;
+
+/// A reply that is whole, or one that is streamed.
+pub(crate) type Response = http::Response<Either<Full<Bytes>, UnsyncBoxBody<Bytes, Error>>>;
+
+/// How much time and memory clients may take.
+#[derive(Debug, Clone, Copy)]
+pub struct Bounds {
+    /// Lowered to what the process's limit on open files allows.
+    pub connections: usize,
+    /// For the bodies of all large requests together.
+    pub request_bytes: usize,
+    /// For all large replies that their clients have yet to read.
+    pub reply_bytes: usize,
+    /// For a request's headers, and for the first request of a connection.
+    pub head: Duration,
+    /// For each 16 KiB of a body to arrive, for a client to read on, and for memory to come free.
+    pub stall: Duration,
+    /// For a client to read on while unread replies fill `reply_bytes`.
+    pub crowded_stall: Duration,
+    /// Between two requests. Longer than clients' pools keep a connection, so that they close it first.
+    pub idle: Duration,
+    /// For requests to finish once the server is asked to stop.
+    pub drain: Duration,
+}
+
+impl Default for Bounds {
+    fn default() -> Self {
+        Self {
+            connections: 20_000,
+            request_bytes: 128 << 20,
+            reply_bytes: 128 << 20,
+            head: Duration::from_secs(10),
+            stall: Duration::from_secs(30),
+            crowded_stall: Duration::from_secs(2),
+            idle: Duration::from_secs(120),
+            drain: Duration::from_secs(8),
+        }
+    }
+}

@@ -1,0 +1,118 @@
+//! Takes connections while there is room for them, and refuses the rest at once.
+
+use std::io::{self, Write};
+use std::sync::Arc;
+use std::time::Duration;
+
+use ackq_core::api::ErrorReply;
+use ackq_core::{Error, ErrorCode};
+use futures_util::FutureExt;
+use socket2::SockRef;
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::connection::{close_gently, serve};
+use crate::gateway::Gateway;
+
+/// Connections leave a quarter of the process's descriptors, up to this many, to the store and to refusals.
+const DESCRIPTORS_KEPT_MAX: u64 = 512;
+const OPEN_REFUSALS_MAX: usize = 16;
+const REFUSAL_PATIENCE: Duration = Duration::from_secs(1);
+const ACCEPT_RETRY: Duration = Duration::from_millis(50);
+const WARNING_INTERVAL: Duration = Duration::from_secs(60);
+
+pub(crate) struct Acceptor {
+    gateway: Arc<Gateway>,
+    connections: JoinSet<()>,
+    connections_max: usize,
+    refusals: JoinSet<()>,
+    /// Given up when descriptors run out, so that a client can still be told.
+    spare_descriptor: Option<TcpSocket>,
+    warned_at: Option<Instant>,
+}
+
+impl Acceptor {
+    pub fn new(gateway: Arc<Gateway>) -> Self {
+        let descriptors = ackq_os::raise_open_file_limit().unwrap_or(u64::MAX);
+        let usable = descriptors - (descriptors / 4).min(DESCRIPTORS_KEPT_MAX);
+        Self {
+            connections_max: usable.min(gateway.bounds.connections as u64) as usize,
+            gateway,
+            connections: JoinSet::new(),
+            refusals: JoinSet::new(),
+            spare_descriptor: TcpSocket::new_v4().ok(),
+            warned_at: None,
+        }
+    }
+
+    /// Goes on until it is dropped.
+    pub async fn accept(&mut self, listener: &TcpListener) {
+        loop {
+            tokio::select! {
+                biased;
+                Some(_) = self.connections.join_next() => {}
+                Some(_) = self.refusals.join_next() => {}
+                accepted = listener.accept() => match accepted {
+                    Ok((stream, _)) => self.admit(stream),
+                    Err(error) => self.recover(listener, error).await,
+                },
+            }
+        }
+    }
+
+    /// Waits for the connections to end, and cuts those that take too long.
+    pub async fn drain(mut self) {
+        let all_ended = async { while self.connections.join_next().await.is_some() {} };
+        if timeout(self.gateway.bounds.drain, all_ended).await.is_err() {
+            tracing::warn!("cutting {} connections that did not finish in time", self.connections.len());
+            self.connections.shutdown().await;
+        }
+    }
+
+    fn admit(&mut self, stream: TcpStream) {
+        if self.connections.len() < self.connections_max {
+            self.connections.spawn(serve(stream, self.gateway.clone()));
+            return;
+        }
+        self.refuse(&stream, &format!("it has its limit of {} open", self.connections_max));
+        if self.refusals.len() < OPEN_REFUSALS_MAX {
+            self.refusals.spawn(close_gently(stream, REFUSAL_PATIENCE));
+        }
+    }
+
+    async fn recover(&mut self, listener: &TcpListener, error: io::Error) {
+        if matches!(error.kind(), io::ErrorKind::ConnectionAborted | io::ErrorKind::ConnectionReset) {
+            return;
+        }
+        self.spare_descriptor = None;
+        let refused = match listener.accept().now_or_never() {
+            Some(Ok((stream, _))) => {
+                self.refuse(&stream, &error.to_string());
+                true
+            }
+            _ => false,
+        };
+        self.spare_descriptor = TcpSocket::new_v4().ok();
+        if !refused {
+            sleep(ACCEPT_RETRY).await;
+        }
+    }
+
+    /// Answers without reading the request. A new socket has room for the reply, so the write does not wait.
+    fn refuse(&mut self, stream: &TcpStream, cause: &str) {
+        let error =
+            Error::new(ErrorCode::Unavailable, format!("the server cannot take a connection: {cause}"));
+        if self.warned_at.is_none_or(|at| at.elapsed() > WARNING_INTERVAL) {
+            self.warned_at = Some(Instant::now());
+            tracing::warn!("{error}");
+        }
+        let body = serde_json::json!(ErrorReply { error }).to_string();
+        let reply = format!(
+            "HTTP/1.1 503 Service Unavailable\r\nconnection: close\r\nretry-after: 1\r\n\
+             content-type: application/json\r\ncontent-length: {}\r\n\r\n{body}",
+            body.len()
+        );
+        let _ = (&*SockRef::from(stream)).write(reply.as_bytes());
+    }
+}

@@ -1,0 +1,117 @@
+//! A client's socket, which fails once the client has been silent, or has not read, for too long.
+
+use std::io::{self, IoSlice};
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::task::{Context, Poll, ready};
+
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::net::TcpStream;
+use tokio::time::{Instant, Sleep, sleep, sleep_until};
+
+use super::{Bounds, ReplyBudget};
+
+pub(super) struct Socket {
+    pub stream: TcpStream,
+    bounds: Bounds,
+    replies: Arc<ReplyBudget>,
+    /// Set while a request is being handled, when the client owes no headers.
+    is_handling: Arc<AtomicBool>,
+    /// A request has begun since the last reply.
+    has_request: bool,
+    read_by: Instant,
+    /// May be early, never late. It is moved when it rings, so a busy connection seldom touches it.
+    read_alarm: Pin<Box<Sleep>>,
+    /// Since when the client has not been reading, and when to look again.
+    blocked: Option<(Instant, Pin<Box<Sleep>>)>,
+}
+
+impl Socket {
+    pub fn new(
+        stream: TcpStream,
+        bounds: Bounds,
+        replies: Arc<ReplyBudget>,
+        is_handling: Arc<AtomicBool>,
+    ) -> Self {
+        let read_by = Instant::now() + bounds.head;
+        let read_alarm = Box::pin(sleep_until(read_by));
+        Self { stream, bounds, replies, is_handling, has_request: true, read_by, read_alarm, blocked: None }
+    }
+
+    fn poll_read_timeout(&mut self, context: &mut Context<'_>) -> Poll<io::Error> {
+        let is_handling = self.is_handling.load(Ordering::Relaxed);
+        if !is_handling && self.read_by < self.read_alarm.deadline() {
+            self.read_alarm.as_mut().reset(self.read_by);
+        }
+        loop {
+            ready!(self.read_alarm.as_mut().poll(context));
+            let now = Instant::now();
+            if !is_handling && self.read_by <= now {
+                return Poll::Ready(io::ErrorKind::TimedOut.into());
+            }
+            // No read need follow the reply, so the alarm stays set for the idle time after it.
+            self.read_alarm.as_mut().reset(if is_handling { now + self.bounds.idle } else { self.read_by });
+        }
+    }
+
+    fn poll_write_timeout(&mut self, context: &mut Context<'_>) -> Poll<io::Error> {
+        let Bounds { stall, crowded_stall, .. } = self.bounds;
+        let (since, alarm) =
+            self.blocked.get_or_insert_with(|| (Instant::now(), Box::pin(sleep(crowded_stall))));
+        loop {
+            ready!(alarm.as_mut().poll(context));
+            if since.elapsed() >= stall || self.replies.is_spent() {
+                return Poll::Ready(io::ErrorKind::TimedOut.into());
+            }
+            alarm.as_mut().reset(Instant::now() + crowded_stall);
+        }
+    }
+}
+
+impl AsyncRead for Socket {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        let Poll::Ready(outcome) = Pin::new(&mut self.stream).poll_read(context, buffer) else {
+            return self.poll_read_timeout(context).map(Err);
+        };
+        if !self.has_request {
+            (self.has_request, self.read_by) = (true, Instant::now() + self.bounds.head);
+        }
+        Poll::Ready(outcome)
+    }
+}
+
+impl AsyncWrite for Socket {
+    fn poll_write(self: Pin<&mut Self>, context: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        self.poll_write_vectored(context, &[IoSlice::new(bytes)])
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        pieces: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        (self.has_request, self.read_by) = (false, Instant::now() + self.bounds.idle);
+        let Poll::Ready(outcome) = Pin::new(&mut self.stream).poll_write_vectored(context, pieces) else {
+            return self.poll_write_timeout(context).map(Err);
+        };
+        self.blocked = None;
+        Poll::Ready(outcome)
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        true
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_flush(context)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_shutdown(context)
+    }
+}

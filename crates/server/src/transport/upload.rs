@@ -1,0 +1,120 @@
+//! Reads a request's body within the bounds on its size and pace.
+
+use std::time::Duration;
+
+use ackq_core::{Error, ErrorCode, Result};
+use bytes::Bytes;
+use futures_util::{FutureExt, Stream, stream};
+use http_body_util::BodyExt;
+use hyper::body::{Body, Incoming};
+use tokio::time::{Instant, timeout};
+
+use super::budget::{RequestBudget, Share};
+
+/// Less than this within the stall limit counts as silence, so that dripping bytes keeps no place.
+const PROGRESS_BYTES: usize = 16 << 10;
+
+pub(crate) struct Upload {
+    /// None once it has ended, or has been handed on.
+    body: Option<Incoming>,
+    is_complete: bool,
+    stall: Duration,
+    /// Time spent waiting for the client, and what it sent, since it last made progress.
+    waited: Duration,
+    arrived_bytes: usize,
+}
+
+impl Upload {
+    pub fn new(body: Incoming, stall: Duration) -> Self {
+        let body = Some(body).filter(|body| !body.is_end_stream());
+        Self { is_complete: body.is_none(), body, stall, waited: Duration::ZERO, arrived_bytes: 0 }
+    }
+
+    /// Whether it is known to have been read to its end, so that the connection can take another request.
+    pub fn is_complete(&self) -> bool {
+        self.is_complete
+    }
+
+    /// The whole body, and its share of the budget, to hold until the request is answered.
+    pub async fn read<'a>(
+        &mut self,
+        bytes_max: usize,
+        budget: &'a RequestBudget,
+    ) -> Result<(Bytes, Share<'a>)> {
+        let declared = self.body.as_ref().and_then(|body| body.size_hint().exact());
+        if declared.is_some_and(|bytes| bytes > bytes_max as u64) {
+            return Err(too_large(bytes_max));
+        }
+        let first = self.next().await?.unwrap_or_default();
+        if self.is_complete {
+            return Ok((first, Share::default()));
+        }
+        Box::pin(self.gather(first, declared.map_or(bytes_max, |bytes| bytes as usize), budget)).await
+    }
+
+    /// The body piece by piece, at any length.
+    pub fn stream(&mut self) -> impl Stream<Item = Result<Bytes>> + use<> {
+        let upload = Self { body: self.body.take(), ..*self };
+        stream::try_unfold(upload, |mut upload| async {
+            Ok(upload.next().await?.map(|piece| (piece, upload)))
+        })
+    }
+
+    async fn gather<'a>(
+        &mut self,
+        first: Bytes,
+        bytes_max: usize,
+        budget: &'a RequestBudget,
+    ) -> Result<(Bytes, Share<'a>)> {
+        let (mut whole, mut share) = (Vec::new(), Share::default());
+        let mut next = Some(first);
+        while let Some(piece) = next {
+            let length = whole.len() + piece.len();
+            if length > bytes_max {
+                return Err(too_large(bytes_max));
+            }
+            if length > whole.capacity() {
+                let capacity = (2 * length).min(bytes_max);
+                timeout(self.stall, budget.grow(&mut share, capacity)).await.map_err(|_| {
+                    Error::new(ErrorCode::Unavailable, "the server is busy with large requests; try again")
+                })?;
+                whole.reserve_exact(capacity - whole.len());
+            }
+            whole.extend_from_slice(&piece);
+            drop(piece);
+            next = self.next().await?;
+        }
+        Ok((whole.into(), share))
+    }
+
+    async fn next(&mut self) -> Result<Option<Bytes>> {
+        let Some(body) = &mut self.body else { return Ok(None) };
+        // Most bodies arrive with their headers, and need no timer.
+        let frame = match body.frame().now_or_never() {
+            Some(frame) => frame,
+            None => {
+                let start = Instant::now();
+                let frame = timeout(self.stall.saturating_sub(self.waited), body.frame()).await;
+                self.waited += start.elapsed();
+                frame.map_err(|_| {
+                    Error::new(ErrorCode::RequestTimeout, "the request's body came too slowly")
+                })?
+            }
+        };
+        let frame =
+            frame.transpose().map_err(|_| Error::invalid("the request's body is cut short or malformed"))?;
+        let piece = frame.and_then(|frame| frame.into_data().ok());
+        if piece.is_none() || body.is_end_stream() {
+            (self.body, self.is_complete) = (None, true);
+        }
+        self.arrived_bytes += piece.as_ref().map_or(0, Bytes::len);
+        if self.arrived_bytes >= PROGRESS_BYTES {
+            (self.waited, self.arrived_bytes) = (Duration::ZERO, 0);
+        }
+        Ok(piece)
+    }
+}
+
+fn too_large(bytes_max: usize) -> Error {
+    Error::new(ErrorCode::RequestTooLarge, format!("this request's body may have at most {bytes_max} bytes"))
+}
