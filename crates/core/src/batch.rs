@@ -78,7 +78,7 @@ impl Admitted {
                 ));
             }
             let delay_seconds = message.delay_seconds.unwrap_or(settings.delay_seconds);
-            settings.check_delay(delay_seconds)?;
+            check_range("delaySeconds", delay_seconds, 0..=DELAY_SECONDS_MAX)?;
             return Ok(Self { message, delay_seconds, dedup_key: None });
         }
         if message.delay_seconds.is_some_and(|seconds| seconds > 0) {
@@ -148,7 +148,11 @@ impl Batch {
     pub fn new(queue: &Queue, messages: Vec<NewMessage>, repeat: Option<Repeat>) -> Result<Self> {
         let guard = repeat.map(|repeat| guard(&repeat, &messages)).transpose()?;
         let admit = |(index, message)| {
-            Admitted::new(queue, message).map_err(|error| error.at(format_args!("messages[{index}]")))
+            Admitted::new(queue, message)
+                .and_then(|admitted| {
+                    queue.settings.check_outlives_delay(admitted.delay_seconds).map(|()| admitted)
+                })
+                .map_err(|error| error.at(format_args!("messages[{index}]")))
         };
         let messages = messages.into_iter().enumerate().map(admit).collect::<Result<_>>()?;
         Ok(Self { guard, ..Self::of_admitted(queue, messages)? })

@@ -81,7 +81,7 @@ impl Settings {
         if self.retention_seconds.is_some_and(|seconds| seconds < MINUTE_SECONDS) {
             return Err(Error::invalid("retentionSeconds must be at least 60, or null to keep messages"));
         }
-        self.check_delay(self.delay_seconds)?;
+        check_range("delaySeconds", self.delay_seconds, 0..=DELAY_SECONDS_MAX)?;
         let RetryDelay { min_seconds, max_seconds } = self.retry_delay;
         check_range("retryDelay.minSeconds", min_seconds, 0..=DELAY_SECONDS_MAX)?;
         check_range("retryDelay.maxSeconds", max_seconds, min_seconds..=DELAY_SECONDS_MAX)?;
@@ -106,8 +106,8 @@ impl Settings {
         check_range("the size of a queue's SQS attributes", sqs_bytes, 0..=DOCUMENT_BYTES_MAX)
     }
 
-    pub(crate) fn check_delay(&self, seconds: u32) -> Result<()> {
-        check_range("delaySeconds", seconds, 0..=DELAY_SECONDS_MAX)?;
+    /// Only native requests meet this rule: AWS accepts such a delay, so an SQS request may set one.
+    pub(crate) fn check_outlives_delay(&self, seconds: u32) -> Result<()> {
         match self.retention_seconds {
             Some(retention) if seconds > retention => Err(Error::invalid(format!(
                 "a delay of {seconds} s is longer than the queue's retention of {retention} s, \
@@ -232,6 +232,9 @@ impl QueueSpec {
             sqs: current.sqs.clone(),
         };
         settings.check(kind)?;
+        if self.delay_seconds.is_some() || self.retention_seconds.is_some() {
+            settings.check_outlives_delay(settings.delay_seconds)?;
+        }
         Ok(settings)
     }
 }

@@ -90,6 +90,11 @@ pub trait Store: Send + Sync + 'static {
     /// Adds all of `items` at once when they end, or nothing if one is an error or clashes with what is stored.
     async fn import(&self, items: Items) -> Result<Imported>;
 
+    /// The time on the clock that stamps this store's messages and handles.
+    fn now(&self) -> Timestamp {
+        Timestamp::now()
+    }
+
     /// Whether the store can serve requests now.
     async fn ready(&self) -> Result<()>;
 

@@ -107,6 +107,11 @@ impl Service {
         self.0.store.import(items).await
     }
 
+    /// The time by the store's clock.
+    pub(crate) fn now(&self) -> ackq_core::Timestamp {
+        self.0.store.now()
+    }
+
     pub async fn ready(&self) -> Result<()> {
         if self.is_stopping() {
             return Err(Error::new(ErrorCode::Unavailable, "the server is stopping"));

@@ -1,0 +1,138 @@
+//! Amazon SQS's API, in its JSON and Query protocols, as a translation onto the [`Service`].
+//!
+//! A request is authenticated (`auth`, `sigv4`), read into its action's type (`form`, `input`), held to SQS's
+//! own limits by the action's module, and answered through `reply`.
+
+mod action;
+mod address;
+mod auth;
+mod batch;
+mod call;
+mod charset;
+mod dead_letters;
+mod digest;
+mod fault;
+mod form;
+mod input;
+mod listing;
+mod message_attributes;
+mod move_tasks;
+#[cfg(test)]
+mod mutation;
+mod policy;
+mod queue_attributes;
+mod queues;
+mod receive;
+mod reply;
+mod send;
+mod settle;
+mod sigv4;
+mod tags;
+mod waiting;
+
+use ackq_core::Error;
+use ackq_core::limits::MESSAGE_BYTES_MAX;
+use bytes::Bytes;
+use http::Response;
+use http::header::CONTENT_TYPE;
+use http::request::Parts;
+use http_body_util::Full;
+
+use self::action::Action;
+use self::address::Address;
+use self::auth::Authenticator;
+use self::call::Call;
+use self::fault::{Fault, NO_ACTION, Result};
+use self::input::Input;
+use self::reply::{Format, Reply, TARGET};
+use self::waiting::WaitingPeriods;
+use crate::{Options, Service};
+
+/// Escaped for JSON, as `\u003c`, each byte of a message can take six.
+pub(crate) const BODY_BYTES_MAX: usize = 8 * MESSAGE_BYTES_MAX;
+
+pub(crate) struct SqsDoor {
+    service: Service,
+    authenticator: Authenticator,
+    /// With no slash at its end.
+    public_url: Option<String>,
+    waiting: Option<WaitingPeriods>,
+}
+
+impl SqsDoor {
+    pub(crate) fn new(service: Service, options: &Options) -> Self {
+        Self {
+            authenticator: Authenticator::default(),
+            public_url: options.public_url.as_deref().map(|url| url.trim_end_matches('/').to_owned()),
+            waiting: options.sqs_strict.then(|| WaitingPeriods::new(service.clone())),
+            service,
+        }
+    }
+
+    pub(crate) async fn handle(&self, head: Parts, body: Bytes) -> Response<Full<Bytes>> {
+        let format = Format::of(&head);
+        self.answer(&head, body, format).await.unwrap_or_else(|fault| Reply::refusal(format, &fault))
+    }
+
+    /// Words, for an SQS client, a refusal that was made before its request came here.
+    pub(crate) fn refuse(head: &Parts, error: Error) -> Response<Full<Bytes>> {
+        Reply::refusal(Format::of(head), &error.into())
+    }
+
+    async fn answer(&self, head: &Parts, body: Bytes, format: Format) -> Result<Response<Full<Bytes>>> {
+        let caller = self.authenticator.caller(&self.service, head, &body)?;
+        let (action, input) =
+            if format == Format::Json { read_json(head, body)? } else { read_query(head, &body)? };
+        let call = Call { door: self, head, caller, input };
+        let mut reply = Reply::begin(format, action);
+        perform(action, &call, &mut reply).await?;
+        Ok(reply.finish(action))
+    }
+}
+
+fn read_json(head: &Parts, body: Bytes) -> Result<(Action, Input)> {
+    let target = head.headers.get(TARGET).and_then(|target| target.to_str().ok()).unwrap_or_default();
+    let name = target.strip_prefix("AmazonSQS.");
+    let action = name.and_then(Action::named).ok_or_else(|| Fault::invalid_action(name.unwrap_or(target)))?;
+    Ok((action, Input::Json(body)))
+}
+
+fn read_query(head: &Parts, body: &[u8]) -> Result<(Action, Input)> {
+    let content_type = head.headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
+    let form = if content_type.is_some_and(|value| value.contains("json")) { b"" } else { body };
+    let fields = form::parse(head.uri.query().unwrap_or_default().as_bytes(), form)?;
+    let name = fields["Action"].as_str().ok_or_else(|| NO_ACTION.with("The request names no action."))?;
+    let is_at_queue = Address::of_path(head.uri.path()).is_some();
+    let action = Action::named(name)
+        .filter(|action| !(is_at_queue && matches!(action, Action::CreateQueue | Action::ListQueues)))
+        .ok_or_else(|| Fault::invalid_action(name))?;
+    Ok((action, Input::Form(fields)))
+}
+
+/// The rarer actions are boxed, so that their state does not enlarge the future of every request.
+async fn perform(action: Action, call: &Call<'_>, reply: &mut Reply) -> Result<()> {
+    use Action::*;
+    match action {
+        SendMessage => send::send_message(call, reply).await,
+        SendMessageBatch => send::send_message_batch(call, reply).await,
+        ReceiveMessage => receive::receive_message(call, reply).await,
+        DeleteMessage | ChangeMessageVisibility => settle::settle_one(call, action).await,
+        DeleteMessageBatch | ChangeMessageVisibilityBatch => settle::settle_batch(call, action, reply).await,
+        CreateQueue => Box::pin(queues::create_queue(call, reply)).await,
+        GetQueueUrl => Box::pin(queues::get_queue_url(call, reply)).await,
+        GetQueueAttributes => Box::pin(queues::get_queue_attributes(call, reply)).await,
+        SetQueueAttributes => Box::pin(queues::set_queue_attributes(call)).await,
+        PurgeQueue => Box::pin(queues::purge_queue(call)).await,
+        DeleteQueue => Box::pin(queues::delete_queue(call)).await,
+        ListQueues => Box::pin(listing::list_queues(call, reply)).await,
+        ListDeadLetterSourceQueues => Box::pin(listing::list_dead_letter_source_queues(call, reply)).await,
+        TagQueue => Box::pin(tags::tag_queue(call)).await,
+        UntagQueue => Box::pin(tags::untag_queue(call)).await,
+        ListQueueTags => Box::pin(tags::list_queue_tags(call, reply)).await,
+        AddPermission => Box::pin(policy::add_permission(call)).await,
+        RemovePermission => Box::pin(policy::remove_permission(call)).await,
+        StartMessageMoveTask => Box::pin(move_tasks::start(call, reply)).await,
+        ListMessageMoveTasks => Box::pin(move_tasks::list(call, reply)).await,
+        CancelMessageMoveTask => Box::pin(move_tasks::cancel(call, reply)).await,
+    }
+}

@@ -1,0 +1,99 @@
+//! One authenticated request, and the queues that it names.
+
+use std::sync::Arc;
+
+use ackq_core::{ErrorCode, Queue, QueueName, Settings};
+use http::header::HOST;
+use http::request::Parts;
+
+use super::SqsDoor;
+use super::address::{Address, Arn};
+use super::charset::is_label;
+use super::fault::{Fault, Result};
+use super::input::Input;
+use super::sigv4::Signature;
+use crate::{Caller, Project};
+
+const REGION_DEFAULT: &str = "us-east-1";
+
+pub struct Call<'a> {
+    pub door: &'a SqsDoor,
+    pub head: &'a Parts,
+    pub caller: Caller,
+    pub input: Input,
+}
+
+/// A queue, and the caller's access to its project.
+pub struct Target<'a> {
+    pub project: Project<'a>,
+    pub queue: Arc<Queue>,
+}
+
+impl<'a> Call<'a> {
+    pub fn own_project(&self) -> Project<'a> {
+        self.door.service.own_project(&self.caller)
+    }
+
+    /// The queue of the `QueueUrl` parameter, or else of the request's path.
+    pub async fn target(&self, queue_url: Option<&str>) -> Result<Target<'a>> {
+        let address = match queue_url.filter(|url| !url.is_empty()) {
+            Some(url) => Address::of_url(url),
+            None => Address::of_path(self.head.uri.path()).ok_or_else(|| Fault::missing("QueueUrl"))?,
+        };
+        self.find(address).await?.ok_or_else(Fault::no_queue)
+    }
+
+    pub async fn find(&self, address: Address<'_>) -> Result<Option<Target<'a>>> {
+        let project = match address.account {
+            None => self.own_project(),
+            Some(account) => match self.door.service.project_of_account(&self.caller, account) {
+                Err(error) if error.code == ErrorCode::ProjectNotFound => return Ok(None),
+                project => project?,
+            },
+        };
+        match project.queue(address.name).await {
+            // The service also finds a queue by its ID, which in SQS is just a name that nothing has.
+            Ok(queue) => Ok((queue.name.as_str() == address.name).then_some(Target { project, queue })),
+            Err(error) if error.code == ErrorCode::QueueNotFound => Ok(None),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    pub fn url(&self, project: &Project<'_>, name: &QueueName) -> String {
+        let account = project.account();
+        if let Some(start) = &self.door.public_url {
+            return format!("{start}/{account}/{name}");
+        }
+        let host = self.head.headers.get(HOST).and_then(|host| host.to_str().ok());
+        format!("http://{}/{account}/{name}", host.unwrap_or("localhost"))
+    }
+
+    /// Makes ARNs in the region that the request was signed for, which is the one that its client expects.
+    pub fn arns(&self, project: &Project<'_>) -> Arns {
+        let signature = Signature::read(self.head).ok();
+        let region = signature.as_ref().and_then(Signature::region).filter(|region| is_label(region));
+        Arns { region: region.unwrap_or(REGION_DEFAULT).into(), account: project.account().into() }
+    }
+}
+
+impl Target<'_> {
+    /// Changes the queue's settings, starting again from the new ones if someone else got there first.
+    pub async fn update(&self, mut change: impl FnMut(&mut Settings) -> Result<()>) -> Result<Arc<Queue>> {
+        let changed = |queue: &Queue| {
+            let mut settings = queue.settings.clone();
+            change(&mut settings).map(|()| settings)
+        };
+        self.project.update_queue(self.queue.clone(), changed).await
+    }
+}
+
+pub struct Arns {
+    region: String,
+    account: String,
+}
+
+impl Arns {
+    pub fn of<'a>(&'a self, name: &'a QueueName) -> Arn<'a> {
+        Arn::new(&self.region, &self.account, name.as_str())
+    }
+}
