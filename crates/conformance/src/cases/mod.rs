@@ -1,0 +1,30 @@
+//! The cases, by topic. Each is named in `list.rs`; one that is not gives a dead-code warning.
+
+pub mod claims;
+pub mod dead_letters;
+pub mod dedup;
+pub mod documents;
+pub mod fifo;
+pub mod handles;
+pub mod inspection;
+pub mod long_polls;
+pub mod queues;
+pub mod redrives;
+pub mod repeats;
+pub mod restarts;
+pub mod retention;
+pub mod sending;
+pub mod snapshots;
+
+pub mod model {
+    pub use crate::property::{agrees_on_fifo_queues, agrees_on_standard_queues};
+}
+
+mod prelude {
+    pub use ackq_core::ErrorCode::*;
+    pub use ackq_core::QueueType::{Fifo, Standard};
+    pub use ackq_core::limits::*;
+    pub use ackq_core::*;
+
+    pub use crate::fixture::*;
+}

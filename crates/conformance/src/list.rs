@@ -1,0 +1,219 @@
+//! The one list of cases, which both the tests and the crate's exports are made from.
+
+#[doc(hidden)]
+#[macro_export]
+macro_rules! with_cases {
+    ($then:ident $(, $harness:ty, $durable:expr)?) => {
+        $crate::$then! {
+            $($harness, $durable)?;
+            claims {
+                a_standard_queue_hands_out_the_oldest_ready_message_whatever_its_group
+                a_claim_lapses_at_its_deadline
+                a_receives_own_timeout_holds_for_that_delivery_alone
+                a_timeout_of_zero_gives_a_message_once_a_receive
+                a_receive_and_a_peek_stop_at_eight_mebibytes
+                bad_requests_are_refused_and_change_nothing
+                a_cap_on_claims_refuses_until_one_ends
+                hiding_counts_from_the_call_and_is_renewable_without_end
+                the_last_reason_is_kept_and_cut_to_its_limit
+                a_released_message_waits_as_delayed
+                the_retry_delay_doubles_up_to_its_maximum
+                jitter_spreads_retries
+                an_uncounted_release_gives_the_attempt_back_once
+                racing_receivers_get_each_message_once
+            }
+            dead_letters {
+                releasing_the_last_attempt_moves_the_whole_message_at_once
+                after_a_lapse_the_next_receive_moves_it_and_goes_on
+                a_receive_goes_on_past_more_dead_letters_than_a_batch_holds
+                hiding_does_not_move_and_its_reason_goes_along
+                a_release_without_a_reason_gets_a_stock_one
+                uncounted_releases_never_make_a_dead_letter
+                a_dead_letter_frees_its_fifo_group_and_keeps_its_order
+                a_fifo_dead_letter_keeps_its_dedup_id
+                each_queue_of_a_chain_counts_its_own_claims
+                a_new_limit_applies_to_claims_already_made
+                without_a_usable_dead_letter_queue_delivery_goes_on
+                a_queue_that_names_itself_delivers_as_usual
+                dead_letters_outlive_their_source_and_skip_the_targets_delay
+            }
+            dedup {
+                a_repeated_id_is_answered_as_the_first_and_outlives_its_message
+                a_repeat_inside_a_batch_is_a_duplicate
+                of_racing_repeats_one_is_stored
+                the_window_counts_from_the_first_send
+                the_group_scope_matches_within_a_group_only
+                a_sender_may_choose_another_scope_than_the_queues
+                content_ids_hash_the_body_and_share_a_space_with_explicit_ones
+                without_an_id_nothing_is_a_duplicate
+                only_a_whole_purge_clears_deduplication
+                moves_bypass_deduplication
+            }
+            documents {
+                they_are_listed_by_kind_in_order_of_project_and_key
+                a_change_needs_the_stored_value
+                an_oversized_one_is_refused
+            }
+            fifo {
+                seqs_rise_from_one_even_after_the_queue_was_empty
+                messages_without_a_group_share_one
+                a_receive_takes_all_it_can_of_one_group_before_the_next
+                the_group_served_least_recently_goes_first
+                a_group_is_shut_while_any_of_it_is_in_flight
+                with_overlap_a_group_yields_the_ready_run_at_its_head
+                a_lapsed_group_starts_again_from_its_head
+                an_emptied_group_works_again
+                a_delayed_message_blocks_what_follows_it_in_its_group
+                a_released_head_blocks_its_group_until_its_retry
+                a_long_blocked_group_hides_no_other
+                a_repeated_attempt_gives_the_same_claims_and_restarts_their_timeout
+                an_attempt_is_not_repeated_once_its_messages_were_touched
+                an_attempt_ends_with_its_claims_or_after_five_minutes
+                an_attempt_id_means_nothing_on_a_standard_or_another_queue
+            }
+            handles {
+                a_handle_outlives_a_reopen_and_acknowledges_any_number_of_times
+                any_handle_of_a_standard_message_acknowledges_it
+                any_handle_of_a_standard_message_hides_it
+                a_fifo_handle_ends_with_its_claim
+                a_handle_does_nothing_once_its_message_has_left
+                a_handle_never_touches_a_later_message
+                made_up_handles_do_no_harm
+                each_handle_of_a_batch_succeeds_or_fails_alone
+            }
+            inspection {
+                a_peek_and_a_summary_follow_every_filter
+                a_purge_follows_every_filter
+                a_redrive_follows_every_filter
+                a_peek_shows_states_gives_no_handle_and_changes_nothing
+                a_peek_pages_through_a_changing_queue
+                a_long_queue_is_searched_to_its_end_and_paged_by_the_thousand
+                a_summary_counts_by_source_and_reason_largest_first
+                a_purged_queue_works_on
+                bad_filters_are_refused_and_remove_nothing
+            }
+            long_polls {
+                it_returns_what_is_ready_without_filling_the_batch
+                it_ends_empty_and_claims_nothing_later
+                it_waits_as_long_as_the_queue_says
+                a_send_wakes_as_many_as_it_can_serve
+                an_ended_delay_wakes_it
+                a_lapsed_claim_wakes_it
+                a_release_or_a_shortened_claim_wakes_it
+                a_freed_group_wakes_it
+                one_that_may_overlap_is_woken_past_one_that_may_not
+                a_dead_letter_or_a_redrive_wakes_it
+                it_waits_through_a_pause_and_resuming_wakes_it
+                deleting_the_queue_ends_it
+                an_abandoned_one_claims_nothing_and_passes_its_turn_on
+                one_dropped_just_after_its_message_came_gives_it_back_uncounted
+                a_receive_dropped_at_any_point_leaves_nothing_claimed
+            }
+            model {
+                agrees_on_standard_queues
+                agrees_on_fifo_queues
+            }
+            queues {
+                a_queue_is_found_by_name_or_id_with_all_its_settings
+                a_name_beats_an_id
+                creating_again_gives_the_existing_queue
+                of_racing_creations_one_is_new
+                bad_settings_are_refused
+                an_update_needs_the_current_revision
+                calls_follow_the_stored_settings_not_the_callers_copy
+                a_listing_filters_and_pages_in_name_order
+                projects_are_separate
+                a_deleted_queue_is_gone_for_every_call_even_if_its_name_returns
+                a_paused_queue_takes_sends_and_settlements_and_hands_out_nothing
+                an_open_store_is_ready_and_has_not_failed
+                a_closed_store_is_unavailable
+            }
+            redrives {
+                each_message_returns_to_the_tail_of_its_source_with_a_clean_record
+                as_new_gives_new_ids_and_times
+                a_large_one_keeps_order_and_never_shows_a_message_twice
+                a_rate_paces_it_and_later_arrivals_stay
+                it_resumes_after_a_reopen_with_its_plan
+                messages_that_leave_meanwhile_are_not_moved
+                only_one_runs_and_cancelling_keeps_what_has_moved
+                a_bad_plan_is_refused_at_the_start
+                messages_with_nowhere_to_go_stay_and_it_fails
+                deleting_the_destination_fails_it_and_deleting_the_source_ends_it
+                the_last_ten_are_listed_newest_first
+            }
+            repeats {
+                a_repeated_key_gives_the_first_reply_and_stores_nothing
+                a_key_with_other_content_is_a_conflict
+                a_repeated_reply_keeps_its_duplicates
+                of_racing_repeats_one_is_stored
+                keys_and_idle_producers_are_remembered_for_two_days
+                a_producer_may_repeat_only_its_last_batch
+                keys_and_producers_belong_to_one_queue_and_do_not_clash
+            }
+            retention {
+                without_a_retention_messages_stay
+                messages_expire_in_every_state_and_are_counted
+                no_call_sees_an_expired_message_however_many_there_are
+                a_changed_retention_applies_to_stored_messages_and_revives_none
+                a_standard_dead_letter_keeps_its_age_behind_younger_messages
+                fifo_dead_letters_and_redriven_messages_start_afresh
+                a_forward_step_of_the_wall_clock_holds_expiry_back
+                a_backward_step_of_the_wall_clock_changes_no_order_or_timer
+            }
+            sending {
+                a_message_comes_back_as_it_was_sent
+                bodies_may_be_empty_or_as_large_as_the_limit
+                a_full_batch_is_answered_and_delivered_in_order
+                ids_never_repeat_across_queues_reopens_and_stores
+                a_delay_ends_at_its_deadline
+                a_messages_own_delay_replaces_the_queues
+                a_changed_delay_leaves_stored_messages_alone
+                the_oldest_age_covers_every_state
+            }
+            snapshots {
+                a_copy_has_every_message_in_its_state
+                a_copy_keeps_group_order_and_blocking
+                a_copy_remembers_repeats_expiries_and_documents
+                a_copy_goes_on_with_a_running_redrive
+                an_export_shows_the_moment_of_its_start
+                one_project_moves_into_a_store_that_is_in_use
+                an_import_shows_nothing_until_its_end_and_nothing_after_an_error
+                an_import_that_clashes_adds_nothing
+                a_malformed_import_is_refused
+                a_frozen_store_refuses_every_change_and_can_be_read
+            }
+        }
+    };
+}
+
+#[doc(hidden)]
+#[macro_export]
+macro_rules! with_durable_cases {
+    ($then:ident $(, $harness:ty, $durable:expr)?) => {
+        $crate::$then! {
+            $($harness, $durable)?;
+            restarts {
+                reopening_lifts_a_freeze
+                a_short_downtime_counts_toward_retention
+                after_more_than_a_day_expiry_waits_ten_minutes
+                a_clock_set_back_meanwhile_hides_and_revives_nothing
+            }
+        }
+    };
+}
+
+#[doc(hidden)]
+#[macro_export]
+macro_rules! export_cases {
+    (; $($topic:ident { $($case:ident)* })*) => {$(
+        pub mod $topic {
+            pub use $crate::cases::$topic::{$($case),*};
+        }
+    )*};
+}
+
+/// Only listed cases are exported, so the compiler warns of one that was left out.
+pub mod listed {
+    with_cases!(export_cases);
+    with_durable_cases!(export_cases);
+}
