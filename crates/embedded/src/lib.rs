@@ -1,1 +1,26 @@
-//! The embedded store: queue rules on a segmented log.
+//! The embedded store: queue rules on a checksummed, segmented log.
+//!
+//! `rules` decides, `log` lays out bytes behind a small disk trait, and `engine` joins the two.
+
+mod engine;
+mod error;
+mod log;
+mod repair;
+mod rules;
+
+pub use engine::EmbeddedStore;
+pub use error::StorageError;
+pub use repair::{Problem, Report, check, salvage};
+
+/// What it takes to run the store on another disk and one step at a time, as the simulator does.
+pub mod stepped {
+    pub use crate::engine::{Chores, Setup};
+    pub use crate::log::{Disk, DiskFile, Geometry, MemoryDisk};
+    pub use crate::repair::{check_disk, salvage_disk};
+    pub use crate::rules::Caps;
+}
+
+/// Appends `value` in the compact encoding that all stored structures use.
+fn encode_into(bytes: &mut Vec<u8>, value: &impl serde::Serialize) {
+    *bytes = postcard::to_extend(value, std::mem::take(bytes)).expect("stored types have an encoding");
+}

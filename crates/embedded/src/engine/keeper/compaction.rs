@@ -1,0 +1,173 @@
+//! Copies the last bodies out of mostly empty segments, to the end of the log, so that those can be freed.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use ackq_core::QueueId;
+
+use super::{Keeper, Next, View};
+use crate::engine::space::Need;
+use crate::engine::state::State;
+use crate::rules::{Chunk, Place};
+
+/// One round moves at most this many segments' worth of bodies, which bounds its memory.
+const ROUND_SEGMENTS: u64 = 4;
+const CHUNKS_PER_STEP: usize = 256;
+/// The slots of one relocation make one record, which has to stay small.
+const RECORD_SHARE_OF_SEGMENT: u64 = 16;
+
+#[derive(Default)]
+pub struct Compaction {
+    victims: BTreeSet<u32>,
+    unsearched: Vec<(QueueId, Chunk)>,
+    /// Sorted with the next to copy last.
+    found: Vec<Body>,
+    /// Copies that messages are pointed at once this frame is synced, so that a reader never meets an unwritten place.
+    copied: (u64, Vec<(Body, Place)>),
+    /// Segments with a damaged body. They stay as they are until it is purged.
+    damaged: BTreeSet<u32>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Body {
+    place: Place,
+    queue: QueueId,
+    seq: u64,
+}
+
+impl Keeper {
+    pub(super) fn compact(&mut self, view: &View) -> Next {
+        let compaction = &self.compaction;
+        if !compaction.copied.1.is_empty() {
+            self.relocate(view)
+        } else if !compaction.unsearched.is_empty() {
+            self.search()
+        } else if !compaction.found.is_empty() {
+            self.copy(view)
+        } else {
+            self.choose_victims(view)
+        }
+    }
+
+    /// Starts a round if the old segments hold over half as much waste as bodies.
+    fn choose_victims(&mut self, view: &View) -> Next {
+        let (segment, old) = (view.space.geometry.segment(), &self.reclaim.old);
+        let Compaction { victims, unsearched, damaged, .. } = &mut self.compaction;
+        damaged.retain(|segment| old.contains(segment));
+        self.shared.with(|state| {
+            let load = state.rules.load();
+            let live_in = |segment: &u32| load.segments.get(segment).copied().unwrap_or(0);
+            let newer: u64 = load.segments.range(state.replay_segment..).map(|(_, bytes)| bytes).sum();
+            let live = load.body_bytes - newer - damaged.iter().map(live_in).sum::<u64>();
+            let waste = (old.len() - damaged.len()) as u64 * segment - live;
+            let allowance = if view.is_short { segment / 2 } else { 2 * segment };
+            if waste <= live / 2 + allowance {
+                return Next::NEVER;
+            }
+            let mut by_live: Vec<_> =
+                old.difference(damaged).map(|segment| (live_in(segment), *segment)).collect();
+            by_live.sort_unstable();
+            let mut moved = 0;
+            let worth_it = by_live.into_iter().take_while(|(live, _)| {
+                moved += live;
+                // When space is short, a victim that could be copied only in part would free nothing.
+                let fits =
+                    !view.is_short || view.space.allows(Need::Compact(moved.div_ceil(2) + segment / 16));
+                live * 3 <= segment * 2 && moved <= ROUND_SEGMENTS * segment && fits
+            });
+            *victims = worth_it.filter(|(live, _)| *live > 0).map(|(_, segment)| segment).collect();
+            for (&id, queue) in state.rules.all_queues() {
+                let chunks = queue.backlog.slots.chunks_from(0).map(|(chunk, _)| chunk);
+                let suspects = chunks.filter(|chunk| victims.range(chunk.segments()).next().is_some());
+                unsearched.extend(suspects.map(|chunk| (id, chunk.clone())));
+            }
+            Next { at_once: !unsearched.is_empty(), ..Next::NEVER }
+        })
+    }
+
+    fn search(&mut self) -> Next {
+        let Compaction { victims, unsearched, found, damaged, .. } = &mut self.compaction;
+        for (queue, chunk) in unsearched.drain(unsearched.len().saturating_sub(CHUNKS_PER_STEP)..) {
+            chunk.for_each(|slot| match victims.contains(&slot.place.segment) {
+                true if slot.is_damaged() => _ = damaged.insert(slot.place.segment),
+                true => found.push(Body { place: slot.place, queue, seq: slot.seq }),
+                false => {}
+            });
+        }
+        if unsearched.is_empty() {
+            found.sort_unstable_by(|a, b| b.cmp(a));
+        }
+        Next::AT_ONCE
+    }
+
+    fn copy(&mut self, view: &View) -> Next {
+        let (piece, segment) = (self.piece_bytes(), view.space.geometry.segment());
+        let Compaction { found, copied, .. } = &mut self.compaction;
+        // Only this thread frees segments, so a body that is still in use here can be read without a pin.
+        let (mut bodies, mut bytes) = (Vec::new(), 0);
+        self.shared.with(|state| {
+            let mut weight = 0;
+            while bytes < piece
+                && weight < segment / RECORD_SHARE_OF_SEGMENT
+                && let Some(body) = found.pop()
+            {
+                let slot_weight =
+                    state.rules.slot_at(body.queue, body.seq, body.place).map(|slot| slot.weight());
+                weight += 2 * slot_weight.unwrap_or(24);
+                bytes += slot_weight.map_or(0, |_| body.place.len.into());
+                bodies.extend(slot_weight.map(|_| body));
+            }
+        });
+        let mut places: Vec<_> = bodies.iter().map(|body| body.place).collect();
+        places.dedup();
+        let blobs = self.shared.reader.read(&places);
+        self.shared.with(|state| {
+            let (Ok(blobs), true) =
+                (blobs, state.ended.is_none() && state.space().allows(Need::Compact(bytes)))
+            else {
+                found.clear();
+                return Next::at(view.now.plus_seconds(1));
+            };
+            // Copies of one message share a body, and go on sharing it.
+            for (sharing, blob) in bodies.chunk_by(|a, b| a.place == b.place).zip(blobs) {
+                match blob {
+                    Ok(payload) => {
+                        let place = state.journal.append_blob(&payload);
+                        copied.1.extend(sharing.iter().map(|&body| (body, place)));
+                    }
+                    Err(damage) => sharing
+                        .iter()
+                        .for_each(|body| state.set_aside(body.queue, body.seq, body.place, &damage)),
+                }
+            }
+            copied.0 = state.flush();
+            Next::AT_ONCE
+        })
+    }
+
+    fn relocate(&mut self, view: &View) -> Next {
+        let (frame, copies) = &mut self.compaction.copied;
+        if *frame > view.synced {
+            return Next::after_sync(*frame);
+        }
+        self.shared.with(|state| {
+            if state.ended.is_none() && state.space().allows(Need::Work) {
+                point_at_copies(state, copies);
+            }
+        });
+        copies.clear();
+        Next::AT_ONCE
+    }
+}
+
+fn point_at_copies(state: &mut State, copies: &[(Body, Place)]) {
+    let mut moves = BTreeMap::<QueueId, BTreeMap<u64, Place>>::new();
+    for (body, copy) in copies {
+        // Nothing pointed at the copy meanwhile, so behind a newer checkpoint its segment may be on its way out.
+        if copy.segment >= state.replay_segment
+            && state.rules.slot_at(body.queue, body.seq, body.place).is_some()
+        {
+            moves.entry(body.queue).or_default().insert(body.seq, *copy);
+        }
+    }
+    moves.into_iter().for_each(|(queue, moves)| state.rules.relocate(queue, moves.into_iter()));
+}

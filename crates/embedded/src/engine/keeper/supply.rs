@@ -1,0 +1,171 @@
+//! Keeps segments ready ahead of the writer: reused ones first, then new ones, and no more than are needed.
+
+use std::collections::BTreeSet;
+
+use ackq_core::Timestamp;
+
+use super::{Keeper, Next, Result, View};
+use crate::StorageError;
+use crate::engine::space::Need;
+use crate::log::{Name, Root};
+
+/// Ready beyond the reserve, so that a send does not have to wait for a file to be made.
+const SEGMENTS_AHEAD: u64 = 2;
+/// Frames under this many blocks gain more from a quick sync than zeroing costs in bandwidth.
+const SMALL_FRAME_BLOCKS: u64 = 16;
+
+#[derive(Default)]
+pub struct Supply {
+    retry_at: Timestamp,
+    /// Segments that were allocated and never written, and how far the first has been zeroed.
+    unwritten: BTreeSet<u32>,
+    zeroed_bytes: u32,
+    /// The last frame when the writer was first seen in its segment.
+    entered: (u32, u64),
+}
+
+impl Keeper {
+    pub(super) fn supply(&mut self, view: &View) -> Result<Next> {
+        let segment = view.space.geometry.segment();
+        let (asked, last, in_shortage) = self.shared.with(|state| {
+            state.supply.asked = if state.supply.asked > view.space.free { state.supply.asked } else { 0 };
+            (state.supply.asked, state.journal.last_segment, state.supply.shortage.is_some())
+        });
+        if last == 0 && asked == 0 {
+            return Ok(Next::NEVER);
+        }
+        if last > 0 && self.root.generation == 0 {
+            return self.write_root(Root { generation: 1, ..self.root.clone() }).map(|()| Next::AT_ONCE);
+        }
+        let wanted = asked.max(view.space.floor(Need::Grow(0)) + SEGMENTS_AHEAD * segment);
+        // A busy store keeps what one checkpoint frees, since it will fill that before the next.
+        let most =
+            wanted + segment + if view.is_quiet { 0 } else { self.checkpoint_interval(view) + segment };
+
+        if let Some(free) = self.reclaim.take_free() {
+            self.shared.reader.close(free);
+            if view.space.free + segment <= most
+                && self.shared.folder.rename(Name::Segment(free), Name::Segment(last + 1)).is_ok()
+            {
+                self.offer(last + 1)?;
+            } else if let Err(cause) = self.shared.folder.remove(Name::Segment(free)) {
+                tracing::warn!("{cause}");
+            }
+            self.supply.retry_at = Timestamp::default();
+            return Ok(Next::AT_ONCE);
+        }
+        if view.space.free < wanted {
+            return if view.now < self.supply.retry_at {
+                Ok(Next::at(self.supply.retry_at))
+            } else {
+                self.grow(view, last)
+            };
+        }
+        if in_shortage {
+            self.shared.with(|state| (state.supply.shortage, state.supply.exhausted) = (None, false));
+            tracing::info!("the store has space again");
+        }
+        if view.space.free > most { self.give_up(last, wanted) } else { Ok(Next::NEVER) }
+    }
+
+    fn grow(&mut self, view: &View, last: u32) -> Result<Next> {
+        let (folder, geometry) = (&self.shared.folder, view.space.geometry);
+        let file = match folder.start_file(geometry.segment()) {
+            Ok(file) => file,
+            Err(cause) => return Ok(self.note_shortage(view, &cause)),
+        };
+        // The writer is in the first segment before there is any chance to zero it.
+        if last == 0 && folder.0.gains_from_zeroing() {
+            let zeros = vec![0; self.zeroing_bytes() as usize];
+            _ = (0..geometry.segment_bytes)
+                .step_by(zeros.len())
+                .try_for_each(|offset| file.write(offset, &zeros));
+        }
+        file.sync()?;
+        if let Err(cause) = folder.rename(Name::Unfinished, Name::Segment(last + 1)) {
+            return Ok(self.note_shortage(view, &cause));
+        }
+        if last > 0 && folder.0.gains_from_zeroing() {
+            self.supply.unwritten.insert(last + 1);
+        }
+        self.offer(last + 1)?;
+        Ok(Next::AT_ONCE)
+    }
+
+    /// Lets the journal use a file that was just given this number.
+    fn offer(&self, segment: u32) -> Result<()> {
+        self.shared.folder.sync()?;
+        self.shared.with(|state| (state.journal.last_segment, state.supply.exhausted) = (segment, false));
+        self.shared.room.notify_waiters();
+        Ok(())
+    }
+
+    fn note_shortage(&mut self, view: &View, cause: &StorageError) -> Next {
+        let reason = match cause {
+            StorageError::Io { cause, .. } => cause.to_string(),
+            other => other.to_string(),
+        };
+        self.supply.retry_at = view.now.plus_seconds(1);
+        let earlier = self.shared.with(|state| {
+            state.supply.asked = 0;
+            state.supply.shortage.replace(reason)
+        });
+        self.shared.room.notify_waiters();
+        if earlier.is_some() {
+            return Next::at(self.supply.retry_at);
+        }
+        tracing::warn!("{cause}; sends will be refused until there is space, and receiving goes on");
+        Next::AT_ONCE
+    }
+
+    fn give_up(&mut self, last: u32, wanted: u64) -> Result<Next> {
+        let is_spare = self.shared.with(|state| {
+            let is_spare = state.journal.free_bytes() >= wanted + state.geometry.segment();
+            state.journal.last_segment -= u32::from(is_spare);
+            is_spare
+        });
+        if is_spare {
+            self.supply.unwritten.remove(&last);
+            self.shared.folder.remove(Name::Segment(last))?;
+            // Segments go one by one from the end, or a crash could leave a gap, which means damage.
+            self.shared.folder.sync()?;
+        }
+        Ok(Next::AT_ONCE)
+    }
+
+    /// Writes zeros over the next segment if it is new. A small sync takes half as long on space that was written
+    /// before, since the file system then has nothing of its own to record.
+    pub(super) fn zero_ahead(&mut self, view: &View) -> Result<Next> {
+        let (geometry, slice, supply) = (view.space.geometry, self.zeroing_bytes(), &mut self.supply);
+        if supply.entered.0 != view.segment {
+            (supply.entered, supply.zeroed_bytes) = ((view.segment, view.synced), 0);
+            supply.unwritten.retain(|&segment| segment > view.segment);
+        }
+        let next = view.segment + 1;
+        if !supply.unwritten.contains(&next) || view.is_quiet {
+            return Ok(Next::NEVER);
+        }
+        // A sample of frames shows their size. A store that is hardly used never gets past it.
+        let sample = geometry.segment() / u64::from(geometry.block_bytes) / SMALL_FRAME_BLOCKS;
+        if view.synced < supply.entered.1 + sample {
+            return Ok(Next {
+                frame: Some(supply.entered.1 + sample).filter(|_| !view.is_short),
+                ..Next::NEVER
+            });
+        }
+        let Ok(file) = self.shared.folder.open(Name::Segment(next)) else { return Ok(Next::NEVER) };
+        let writing = self.shared.writing_segment.lock();
+        let written = *writing < next && file.write(supply.zeroed_bytes, &vec![0; slice as usize]).is_ok();
+        drop(writing);
+        supply.zeroed_bytes += slice;
+        if !written || supply.zeroed_bytes >= geometry.segment_bytes {
+            supply.unwritten.remove(&next);
+        }
+        file.sync()?;
+        Ok(Next::AT_ONCE)
+    }
+
+    fn zeroing_bytes(&self) -> u32 {
+        self.root.geometry.segment_bytes / 32
+    }
+}

@@ -1,0 +1,156 @@
+//! Joins the rules and the log.
+//!
+//! A request takes the one lock, runs its command on the rules, leaves the records with the journal, and
+//! waits for the writer to sync them. The keeper does the housekeeping and the ticker keeps time.
+
+pub(crate) mod bodies;
+mod keeper;
+mod receive;
+pub(crate) mod recovery;
+mod search;
+mod shared;
+mod space;
+mod state;
+mod store;
+mod threads;
+mod timeline;
+pub(crate) mod transfer;
+mod watch;
+mod writer;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use ackq_core::Clock;
+use parking_lot::Mutex;
+use rand::rngs::StdRng;
+use rand::{Rng, SeedableRng};
+
+use crate::StorageError;
+use crate::log::{Disk, Files, Folder, Geometry, Journal, Lock, MemoryDisk};
+use crate::rules::{Caps, Rules};
+use keeper::Keeper;
+use recovery::Recovered;
+use shared::Shared;
+use state::State;
+use threads::Threads;
+use timeline::Timeline;
+use writer::Writer;
+
+/// Dropping it closes it.
+pub struct EmbeddedStore {
+    shared: Arc<Shared>,
+    /// The threads end before the lock on the folder does.
+    running: Mutex<Option<(Threads, Option<Lock>)>>,
+}
+
+pub struct Setup {
+    pub disk: Arc<dyn Disk>,
+    pub clock: Arc<dyn Clock>,
+    /// For a new store. An existing one keeps its own.
+    pub geometry: Geometry,
+    pub caps: Caps,
+    /// Makes every ID repeatable. Only for tests.
+    pub seed: Option<u64>,
+}
+
+/// The store's background work, for a caller that runs it by hand. Each step says whether it did anything.
+pub struct Chores {
+    shared: Arc<Shared>,
+    writer: Writer,
+    keeper: Keeper,
+}
+
+impl EmbeddedStore {
+    /// Opens the store in `folder`, or makes one there, and keeps other processes out of it.
+    pub fn open(folder: &Path, clock: Arc<dyn Clock>) -> Result<Self, StorageError> {
+        let (files, lock) = Files::for_writing(folder)?;
+        Self::start(Arc::new(files), Geometry::DISK, clock, Some(lock))
+    }
+
+    /// The same store on a disk in RAM. It loses everything when it is dropped.
+    pub fn in_memory(clock: Arc<dyn Clock>) -> Self {
+        Self::start(Arc::new(MemoryDisk::default()), Geometry::MEMORY, clock, None)
+            .expect("RAM has no faults")
+    }
+
+    fn start(
+        disk: Arc<dyn Disk>,
+        geometry: Geometry,
+        clock: Arc<dyn Clock>,
+        lock: Option<Lock>,
+    ) -> Result<Self, StorageError> {
+        let setup = Setup { disk, clock: clock.clone(), geometry, caps: Caps::default(), seed: None };
+        let (store, chores) = Self::stepped(setup)?;
+        let shared = Arc::downgrade(&store.shared);
+        clock.on_move(Box::new(move || {
+            if let Some(shared) = shared.upgrade() {
+                shared.lock().sleepers.keeper_has_work = true;
+                shared.ring_threads();
+            }
+        }));
+        *store.running.lock() = Some((Threads::start(chores), lock));
+        Ok(store)
+    }
+
+    /// Opens a store that starts no thread, and makes progress only as its chores are stepped.
+    pub fn stepped(setup: Setup) -> Result<(Self, Chores), StorageError> {
+        let folder = Folder(setup.disk);
+        let mut random = setup.seed.map_or_else(rand::make_rng, StdRng::seed_from_u64);
+        let new_id = random.next_u64();
+        let mut rules = Rules::new(random);
+        rules.caps = setup.caps;
+        let Recovered { root, segments, tail } =
+            recovery::recover(&folder, &mut rules, new_id, setup.geometry)?;
+        rules.effects.touched = rules.all_queues().keys().copied().collect();
+        let state = State {
+            journal: Journal::new(
+                root.store_id,
+                root.geometry,
+                tail.end,
+                segments.last().copied().unwrap_or(0),
+            ),
+            timeline: Timeline::resume(setup.clock, rules.now),
+            rules,
+            watches: Default::default(),
+            geometry: root.geometry,
+            synced: tail.end.frame - 1,
+            wanted: 0,
+            replay_segment: root.replay_from.segment,
+            pin: Arc::default(),
+            supply: Default::default(),
+            sleepers: Default::default(),
+            frozen: false,
+            importing: false,
+            ended: None,
+        };
+        let shared = Arc::new(Shared::new(state, folder, root.store_id));
+        let keeper = Keeper::new(shared.clone(), root, &segments, shared.with(|state| state.rules.now));
+        let chores =
+            Chores { writer: Writer::new(shared.clone(), tail.is_sealed), keeper, shared: shared.clone() };
+        Ok((Self { shared, running: Mutex::new(None) }, chores))
+    }
+}
+
+impl Chores {
+    /// Writes and syncs one frame.
+    pub fn write(&mut self) -> bool {
+        self.writer.step()
+    }
+
+    /// Does what an idle writer does.
+    pub fn seal(&mut self) {
+        self.writer.seal();
+    }
+
+    /// Does a little of each kind of housekeeping.
+    pub fn keep(&mut self) -> bool {
+        let next = self.keeper.step();
+        next.at_once || next.frame.is_some_and(|frame| frame <= self.shared.lock().journal.last_frame())
+    }
+
+    /// Attends to one queue whose time has come.
+    pub fn tick(&mut self) -> bool {
+        self.shared.with(State::tick)
+    }
+}

@@ -1,0 +1,140 @@
+//! A receive: claim or wait, let the messages' sends reach the disk, read their bodies.
+
+use std::sync::Arc;
+
+use ackq_core::{Message, Queue, Receive, Result, Settlement};
+use tokio::time::{Instant, timeout_at};
+
+use super::bodies::{self, places};
+use super::shared::Shared;
+use super::space::Need;
+use super::state::State;
+use super::watch::Bells;
+use crate::rules::Claim;
+
+enum Outcome {
+    /// The messages may be shown once the frame is synced.
+    Claimed {
+        claim: Claim,
+        frame: u64,
+        pin: Arc<()>,
+    },
+    TryAgain,
+    Nothing(Option<Arc<Bells>>),
+}
+
+impl Shared {
+    pub async fn receive(self: &Arc<Self>, queue: &Queue, request: &Receive) -> Result<Vec<Message>> {
+        request.check()?;
+        let wait = request.wait.unwrap_or(std::time::Duration::from_secs(queue.settings.wait_seconds.into()));
+        let mut deadline = None;
+        let mut turn = Turn { bells: None, overlap_groups: request.overlap_groups };
+        loop {
+            let outcome =
+                self.admitted(Need::Work, |state| try_claim(state, queue, request, !wait.is_zero())).await?;
+            turn.bells = None;
+            match outcome {
+                Outcome::Claimed { claim, frame, pin } => {
+                    let mut held = Held { shared: self, queue, claim };
+                    self.synced(frame).await?;
+                    let messages = held.read(pin).await?;
+                    held.claim.slots.clear();
+                    if !messages.is_empty() {
+                        return Ok(messages);
+                    }
+                }
+                Outcome::TryAgain => tokio::task::yield_now().await,
+                Outcome::Nothing(None) => return Ok(Vec::new()),
+                Outcome::Nothing(Some(bells)) => {
+                    let deadline = *deadline.get_or_insert_with(|| Instant::now() + wait);
+                    if timeout_at(deadline, bells.bell(request.overlap_groups).notified()).await.is_err() {
+                        return Ok(Vec::new());
+                    }
+                    turn.bells = Some(bells);
+                }
+            }
+        }
+    }
+}
+
+fn try_claim(state: &mut State, queue: &Queue, request: &Receive, will_wait: bool) -> Result<Outcome> {
+    if state.catch_up(queue.id) {
+        return Ok(Outcome::TryAgain);
+    }
+    let claim = state.rules.claim(queue.id, request)?;
+    let Some(last_seq) = claim.slots.iter().map(|slot| slot.seq).max() else {
+        if claim.made_dead_letters {
+            state.flush();
+            return Ok(Outcome::TryAgain);
+        }
+        // With a waiter, the queue's next delay or claim to end needs a timer.
+        state.rules.effects.touched.extend(will_wait.then_some(queue.id));
+        return Ok(Outcome::Nothing(will_wait.then(|| state.watches.bells(queue.id))));
+    };
+    // Losing a standard claim only delivers its message again early, so that claim rides with a later sync.
+    let frame = if queue.is_fifo() {
+        state.flush()
+    } else {
+        state.want(state.watches.arrival_frame(queue.id, last_seq))
+    };
+    Ok(Outcome::Claimed { claim, frame, pin: state.pin.clone() })
+}
+
+/// A wake-up that has not been used yet. If this poll fails or is dropped, it goes to the next.
+struct Turn {
+    bells: Option<Arc<Bells>>,
+    overlap_groups: bool,
+}
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        if let Some(bells) = &self.bells {
+            bells.bell(self.overlap_groups).notify_one();
+        }
+    }
+}
+
+/// A claim that nobody has been told of. If the receive fails or is dropped, it is given back.
+struct Held<'a> {
+    shared: &'a Arc<Shared>,
+    queue: &'a Queue,
+    claim: Claim,
+}
+
+impl Held<'_> {
+    async fn read(&self, pin: Arc<()>) -> Result<Vec<Message>> {
+        let (id, slots) = (self.queue.id, &self.claim.slots);
+        let places = places(slots);
+        let blobs = match self.shared.reader.read_cached(&places) {
+            Some(blobs) => blobs,
+            None => self.shared.offload(move |shared| Ok((shared.reader.read(&places)?, pin).0)).await?,
+        };
+        let mut messages = Vec::with_capacity(slots.len());
+        for (slot, content) in slots.iter().zip(self.shared.open_blobs(id, slots, blobs)) {
+            messages.extend(content.map(|content| Message {
+                receipt_handle: Some(self.claim.handle(id, slot)),
+                ..bodies::message(slot, content, self.queue.is_fifo())
+            }));
+        }
+        Ok(messages)
+    }
+}
+
+impl Drop for Held<'_> {
+    fn drop(&mut self) {
+        if self.claim.slots.is_empty() {
+            return;
+        }
+        self.shared.with(|state| {
+            let rules = &mut state.rules;
+            let mut handles: Vec<_> =
+                self.claim.slots.iter().map(|slot| self.claim.handle(self.queue.id, slot)).collect();
+            // On a standard queue an old handle would also release someone else's newer claim.
+            handles.retain(|handle| rules.is_current(handle));
+            if state.may_tidy() {
+                let release = Settlement::Release { reason: None, delay_seconds: Some(0), counted: false };
+                state.rules.settle(&self.queue.project, &handles, &release);
+            }
+        });
+    }
+}

@@ -1,0 +1,156 @@
+//! Rebuilds the state from a folder: the checkpoint, then the log after it.
+
+use std::collections::BTreeSet;
+
+use ackq_core::Timestamp;
+
+use crate::StorageError;
+use crate::log::{Checkpoint, Folder, Geometry, Name, Reader, Root, Tail, Tolerance, Walk};
+use crate::rules::{Place, Record, Rules};
+
+type Result<T> = std::result::Result<T, StorageError>;
+
+pub struct Recovered {
+    pub root: Root,
+    pub segments: BTreeSet<u32>,
+    pub tail: Tail,
+}
+
+/// Opens the folder for writing, as a new store if it holds none. It needs no new space.
+pub fn recover(folder: &Folder, rules: &mut Rules, new_id: u64, geometry: Geometry) -> Result<Recovered> {
+    let names = folder.list()?;
+    let segments = segment_numbers(&names);
+    if !names.contains(&Name::Root) {
+        if !segments.is_empty() {
+            return Err(folder.missing(Name::Root));
+        }
+        Root::create(folder, new_id, geometry)?;
+    }
+    // A process that was killed may have left things that are visible but not on disk. Nothing may rest on those.
+    folder.sync()?;
+    let last_used = segments.iter().rev().find_map(|&segment| match folder.first_frame_of(segment) {
+        Ok(found) => found.map(|_| Ok(segment)),
+        Err(error) => Some(Err(error)),
+    });
+    let recent =
+        segments.range(last_used.transpose()?.unwrap_or(0)..).take(2).map(|&segment| Name::Segment(segment));
+    for name in recent.chain([Name::Root]) {
+        let file = folder.open(name)?;
+        file.sync()?;
+        file.forget_cached()?;
+    }
+
+    let (root, stale_copy) = Root::read(folder)?;
+    let tail = load(folder, &root, &segments, rules, &mut Tolerance::Strict)?;
+    if let Some(torn) = tail.torn {
+        let path = folder.path(Name::Segment(torn.segment));
+        tracing::info!("{}: dropped the unfinished write at offset {}", path.display(), torn.offset);
+        // Left in place, it would look like damage once a frame is written further on.
+        let file = folder.open(Name::Segment(torn.segment))?;
+        file.write(torn.offset, &vec![0; root.geometry.block_bytes as usize])?;
+        file.sync()?;
+    }
+    for &segment in &tail.short {
+        folder.open(Name::Segment(segment))?.allocate(root.geometry.segment())?;
+    }
+    if stale_copy.is_some() {
+        root.write(folder, stale_copy)?;
+    }
+    if names.contains(&Name::Unfinished) && names.contains(&Name::Root) {
+        folder.remove(Name::Unfinished)?;
+    }
+    Ok(Recovered { root, segments, tail })
+}
+
+pub fn segment_numbers(names: &BTreeSet<Name>) -> BTreeSet<u32> {
+    names
+        .iter()
+        .filter_map(|name| if let Name::Segment(number) = name { Some(*number) } else { None })
+        .collect()
+}
+
+/// Reads a store into `rules`, changing nothing on disk.
+pub fn load(
+    folder: &Folder,
+    root: &Root,
+    segments: &BTreeSet<u32>,
+    rules: &mut Rules,
+    tolerance: &mut Tolerance,
+) -> Result<Tail> {
+    report_missing_segments(folder, root, segments, tolerance)?;
+    if let Some(checkpoint) = root.checkpoint {
+        load_checkpoint(&Reader::new(folder.clone(), root.store_id), checkpoint, tolerance, |record| {
+            rules.replay(record)
+        })?;
+    }
+    let mut walk = Walk { folder, store_id: root.store_id, geometry: root.geometry, segments, tolerance };
+    let tail =
+        walk.run(root.replay_from, |time, records| replay_frame(rules, time, records, Rules::replay))?;
+    if let Some(checkpoint) = root.checkpoint.filter(|checkpoint| tail.end.frame <= checkpoint.last_frame) {
+        let what = format!("the log ends here, before frame {}, which was synced", checkpoint.last_frame);
+        tolerance.report(folder.damaged(Name::Segment(tail.end.segment), tail.end.offset, what))?;
+    }
+    rules.abandon_import();
+    for &segment in rules.load().segments.keys().filter(|segment| !segments.contains(segment)) {
+        tolerance.report(folder.missing(Name::Segment(segment)))?;
+    }
+    Ok(tail)
+}
+
+/// From the checkpoint's segment on, the numbers have no gap.
+pub fn report_missing_segments(
+    folder: &Folder,
+    root: &Root,
+    segments: &BTreeSet<u32>,
+    tolerance: &mut Tolerance,
+) -> Result<()> {
+    let first = root.replay_from.segment;
+    let mut expected = first;
+    for &segment in segments.range(first..) {
+        if segment != expected {
+            tolerance.report(folder.missing(Name::Segment(expected)))?;
+        }
+        expected = segment + 1;
+    }
+    if expected == first && root.generation > 0 {
+        tolerance.report(folder.missing(Name::Segment(first)))?;
+    }
+    Ok(())
+}
+
+/// Says whether all of the records were understood.
+pub fn replay_frame(
+    rules: &mut Rules,
+    time: Timestamp,
+    records: &[u8],
+    replay: impl Fn(&mut Rules, Record),
+) -> bool {
+    rules.now = rules.now.max(time);
+    Record::decode_all(records).all(|record| record.map(|record| replay(rules, record)).is_ok())
+}
+
+pub fn load_checkpoint(
+    reader: &Reader,
+    checkpoint: Checkpoint,
+    tolerance: &mut Tolerance,
+    mut replay: impl FnMut(Record),
+) -> Result<()> {
+    let read = |place: Place| reader.read(&[place])?.swap_remove(0);
+    let not_understood = |place| reader.damaged(place, "of the checkpoint cannot be understood");
+    let directory = read(checkpoint.directory).and_then(|bytes| {
+        postcard::from_bytes::<Vec<Place>>(&bytes).map_err(|_| not_understood(checkpoint.directory))
+    });
+    let pieces = match directory {
+        Ok(pieces) => pieces,
+        Err(damage) => return tolerance.report(damage),
+    };
+    for place in pieces {
+        let loaded = read(place).and_then(|bytes| {
+            Record::decode_all(&bytes)
+                .try_for_each(|record| record.map(&mut replay))
+                .map_err(|_| not_understood(place))
+        });
+        loaded.or_else(|damage| tolerance.report(damage))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,227 @@
+//! Walks a queue for a peek, a summary, a filtered purge or a redrive, a page at a time and outside the lock.
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use ackq_core::limits::{BATCH_BYTES_MAX, BATCH_ITEMS_MAX};
+use ackq_core::*;
+
+use super::bodies;
+use super::shared::Shared;
+use super::space::Need;
+use crate::log::Content;
+use crate::rules::Slot;
+
+const PAGE_CHUNKS: usize = 16;
+const PAGE_BODY_BYTES: usize = 2 << 20;
+
+pub struct Search {
+    queue: QueueId,
+    filter: Filter,
+    seqs: Range<u64>,
+    /// How many more hits there can be.
+    left: u64,
+    wants_content: bool,
+    sound_only: bool,
+}
+
+pub struct Hit {
+    pub slot: Slot,
+    state: MessageState,
+    content: Option<Content>,
+}
+
+impl Search {
+    /// All of `seqs` must be on disk.
+    pub fn new(queue: QueueId, mut filter: Filter, seqs: Range<u64>) -> Self {
+        filter.id.sort_unstable();
+        filter.id.dedup();
+        let ids = (!filter.id.is_empty()).then_some(filter.id.len() as u64);
+        let left = ids.into_iter().chain(filter.limit).min().unwrap_or(u64::MAX);
+        Self { queue, filter, seqs, left, wants_content: false, sound_only: false }
+    }
+
+    /// Leaves out messages that are set aside.
+    pub fn sound_only(self) -> Self {
+        Self { sound_only: true, ..self }
+    }
+
+    pub fn next_seq(&self) -> u64 {
+        self.seqs.start
+    }
+
+    fn is_done(&self) -> bool {
+        self.seqs.is_empty() || self.left == 0
+    }
+
+    /// Up to `most` further hits, or none if this stretch of the queue has none. May wait for the disk.
+    pub fn page(&mut self, shared: &Shared, most: usize) -> Result<Vec<Hit>> {
+        let (chunks, now, _pin) = shared.with(|state| {
+            let chunks = state.rules.queue(self.queue)?.backlog.slots.chunks_from(self.seqs.start);
+            let chunks: Vec<_> = chunks.take(PAGE_CHUNKS).map(|(chunk, end)| (chunk.clone(), end)).collect();
+            Ok::<_, Error>((chunks, state.rules.now, state.pin.clone()))
+        })?;
+        let most = most.min(self.left.try_into().unwrap_or(usize::MAX));
+        let Filter { id, group, contains, .. } = &self.filter;
+        let tests_content = !id.is_empty() || group.is_some() || contains.is_some();
+        let reads = tests_content || self.wants_content;
+
+        let (mut slots, mut bytes) = (Vec::new(), 0);
+        let mut end = chunks.get(PAGE_CHUNKS - 1).map_or(self.seqs.end, |(_, end)| self.seqs.end.min(*end));
+        for (chunk, _) in &chunks {
+            chunk.for_each(|slot| {
+                if (self.seqs.start..end).contains(&slot.seq) && self.slot_passes(slot, now) {
+                    slots.push(slot.clone());
+                    bytes += slot.place.len as usize;
+                    if (reads && bytes >= PAGE_BODY_BYTES) || (!tests_content && slots.len() >= most) {
+                        end = slot.seq + 1;
+                    }
+                }
+            });
+        }
+        let mut contents =
+            if reads { shared.read_contents(self.queue, &slots)? } else { Vec::new() }.into_iter();
+        let mut hits = Vec::new();
+        for slot in slots {
+            let content = contents.next().flatten().filter(|_| !slot.is_damaged());
+            if tests_content && !content.as_ref().is_some_and(|content| self.content_passes(content)) {
+                continue;
+            }
+            let state = if reads && content.is_none() { MessageState::Damaged } else { slot.state(now) };
+            let seq = slot.seq;
+            hits.push(Hit { slot, state, content: content.filter(|_| self.wants_content) });
+            if hits.len() >= most {
+                end = seq + 1;
+                break;
+            }
+        }
+        (self.seqs.start, self.left) = (end, self.left.saturating_sub(hits.len() as u64));
+        Ok(hits)
+    }
+
+    fn slot_passes(&self, slot: &Slot, now: Timestamp) -> bool {
+        let Filter { state, source, error_contains, since, .. } = &self.filter;
+        !(self.sound_only && slot.is_damaged())
+            && state.is_none_or(|state| slot.state(now) == state)
+            && since.is_none_or(|since| slot.sent_at >= since)
+            && (source.is_none() || slot.source() == source.as_ref())
+            && error_contains
+                .as_ref()
+                .is_none_or(|text| slot.reason().is_some_and(|reason| reason.contains(text)))
+    }
+
+    fn content_passes(&self, content: &Content) -> bool {
+        let Filter { id, group, contains, .. } = &self.filter;
+        (id.is_empty() || id.binary_search(&content.id).is_ok())
+            && (group.is_none() || content.group.as_deref() == group.as_deref())
+            && contains.as_ref().is_none_or(|text| content.body.contains(text))
+    }
+
+    /// The next page, read where it holds up no other request. None at the end.
+    async fn next_page(self, shared: &Arc<Shared>, most: usize) -> Result<Option<(Self, Vec<Hit>)>> {
+        let mut search = self;
+        if search.is_done() {
+            return Ok(None);
+        }
+        shared.offload(move |shared| search.page(shared, most).map(|hits| Some((search, hits)))).await
+    }
+}
+
+impl Shared {
+    /// A search of the messages that are in the queue now.
+    async fn search(&self, queue: QueueId, filter: &Filter, first_seq: u64) -> Result<Search> {
+        filter.check()?;
+        self.catch_up(queue).await;
+        let end_seq = self.look(|state| Ok(state.rules.queue(queue)?.next_seq)).await?;
+        Ok(Search::new(queue, filter.clone(), first_seq..end_seq))
+    }
+
+    pub async fn peek(
+        self: &Arc<Self>,
+        queue: &Queue,
+        filter: &Filter,
+        cursor: Option<u64>,
+    ) -> Result<Peeked> {
+        let most = filter.limit.unwrap_or(u64::MAX).min(BATCH_ITEMS_MAX as u64) as usize;
+        filter.check()?;
+        let unlimited = Filter { limit: None, ..filter.clone() };
+        let search = self.search(queue.id, &unlimited, cursor.map_or(0, |seq| seq.saturating_add(1))).await?;
+        let mut search = Search { wants_content: true, ..search };
+        let (mut messages, mut bytes, mut last_seq) = (Vec::new(), 0, None);
+        // One hit more than the page holds shows whether there is a next page.
+        while let Some((rest, hits)) = search.next_page(self, most + 1 - messages.len()).await? {
+            for Hit { slot, state, content } in hits {
+                bytes += slot.place.len as usize;
+                if messages.len() == most || bytes > BATCH_BYTES_MAX {
+                    return Ok(Peeked { messages, next_cursor: last_seq });
+                }
+                let message = bodies::message(&slot, content.unwrap_or_default(), queue.is_fifo());
+                messages.push(Message { state: Some(state), ..message });
+                last_seq = Some(slot.seq);
+            }
+            search = rest;
+        }
+        Ok(Peeked { messages, next_cursor: None })
+    }
+
+    pub async fn summarize(self: &Arc<Self>, queue: QueueId, filter: &Filter) -> Result<Summary> {
+        let mut search = self.search(queue, filter, 0).await?;
+        let mut counts = HashMap::new();
+        while let Some((rest, hits)) = search.next_page(self, usize::MAX).await? {
+            for run in hits.chunk_by(|a, b| a.slot.notes == b.slot.notes) {
+                let slot = &run[0].slot;
+                *counts.entry((slot.source().cloned(), slot.reason().cloned())).or_default() +=
+                    run.len() as u64;
+            }
+            search = rest;
+        }
+        Ok(Summary::from_counts(counts))
+    }
+
+    pub async fn purge(self: &Arc<Self>, queue: QueueId, filter: &Filter) -> Result<u64> {
+        if filter.is_everything() {
+            self.catch_up(queue).await;
+            return self.change(Need::Drain, |state| state.rules.purge(queue)).await;
+        }
+        self.admitted(Need::Drain, |_| Ok(())).await?;
+        let (mut search, mut purged) = (self.search(queue, filter, 0).await?, 0);
+        while let Some((rest, hits)) = search.next_page(self, usize::MAX).await? {
+            if !hits.is_empty() {
+                let seqs = || hits.iter().map(|hit| hit.slot.seq).collect();
+                purged += self.change(Need::Drain, |state| state.rules.remove(queue, seqs())).await?;
+            }
+            search = rest;
+        }
+        Ok(purged)
+    }
+
+    pub async fn start_redrive(self: &Arc<Self>, queue: QueueId, plan: RedrivePlan) -> Result<Redrive> {
+        self.admitted(Need::Work, |state| state.rules.check_redrive(queue, &plan)).await?;
+        let (seqs, total) = if plan.filter.is_everything() {
+            self.catch_up(queue).await;
+            self.look(|state| {
+                state
+                    .rules
+                    .queue(queue)
+                    .map(|queue| (0..queue.next_seq, queue.backlog.states.counts().total()))
+            })
+            .await?
+        } else {
+            let (mut search, mut seqs, mut total) =
+                (self.search(queue, &plan.filter, 0).await?.sound_only(), 0..0, 0);
+            while let Some((rest, hits)) = search.next_page(self, usize::MAX).await? {
+                if let (Some(first), Some(last)) = (hits.first(), hits.last()) {
+                    seqs = if total == 0 { first.slot.seq } else { seqs.start }..last.slot.seq + 1;
+                }
+                (search, total) = (rest, total + hits.len() as u64);
+            }
+            (seqs, total)
+        };
+        self.change(Need::Work, |state| {
+            state.sleepers.keeper_has_work = true;
+            state.rules.start_redrive(queue, plan.clone(), seqs.clone(), total)
+        })
+        .await
+    }
+}

@@ -1,0 +1,202 @@
+//! The store's one lock, and the ways to wait around it.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::task::{Poll, Waker};
+
+use ackq_core::{Error, ErrorCode, QueueId, Result};
+use parking_lot::{Condvar, Mutex, MutexGuard};
+use tokio::sync::{Notify, SetOnce};
+
+use super::space::Need;
+use super::state::{State, WriterSleep};
+use crate::StorageError;
+use crate::log::{Folder, Geometry, Reader};
+
+pub struct Shared {
+    state: Mutex<State>,
+    pub folder: Folder,
+    pub reader: Reader,
+    pub store_id: u64,
+    pub geometry: Geometry,
+    pub writer_bell: Condvar,
+    pub keeper_bell: Condvar,
+    pub ticker_bell: Condvar,
+    /// Rung when a command that found no room might now.
+    pub room: Notify,
+    pub failure: SetOnce<Error>,
+    /// The segment that the writer is in. Whoever holds this keeps it from entering another.
+    pub writing_segment: Mutex<u32>,
+    /// A copy of [`State::synced`], so that waiting for a sync does not need the lock.
+    synced: AtomicU64,
+    awaiting_sync: Mutex<Vec<(u64, Waker)>>,
+}
+
+impl Shared {
+    pub fn new(state: State, folder: Folder, store_id: u64) -> Self {
+        Self {
+            reader: Reader::new(folder.clone(), store_id),
+            folder,
+            store_id,
+            geometry: state.geometry,
+            writer_bell: Condvar::new(),
+            keeper_bell: Condvar::new(),
+            ticker_bell: Condvar::new(),
+            room: Notify::new(),
+            failure: SetOnce::new(),
+            writing_segment: Mutex::new(state.journal.segment()),
+            synced: AtomicU64::new(state.synced),
+            awaiting_sync: Mutex::default(),
+            state: Mutex::new(state),
+        }
+    }
+
+    /// For threads that sleep on the lock. Changes to the rules go through [`Self::with`].
+    pub fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock()
+    }
+
+    /// Runs `action` at the present time, logs what it did, and wakes the threads that it gave work to.
+    pub fn with<T>(&self, action: impl FnOnce(&mut State) -> T) -> T {
+        let mut state = self.state.lock();
+        state.read_clock();
+        let outcome = action(&mut state);
+        state.commit();
+
+        let State { journal, sleepers, watches, wanted, synced, .. } = &mut *state;
+        let wake_writer = match sleepers.writer {
+            WriterSleep::Awake => false,
+            WriterSleep::Dozing => wanted > synced,
+            WriterSleep::Dormant => journal.last_frame() > *synced,
+        };
+        if wake_writer {
+            sleepers.writer = WriterSleep::Awake;
+        }
+        let (frame, segment) = sleepers.keeper_saw;
+        sleepers.keeper_has_work |= journal.segment() != segment
+            || (sleepers.keeper_dormant && journal.last_frame() != frame)
+            || sleepers.keeper_awaits_frame.is_some_and(|awaited| awaited <= *synced);
+        let wake_keeper = sleepers.keeper_has_work;
+        let wake_ticker =
+            watches.next_due().is_some_and(|due| sleepers.ticker_until.is_none_or(|until| due < until));
+        drop(state);
+        for (wake, bell) in [
+            (wake_writer, &self.writer_bell),
+            (wake_keeper, &self.keeper_bell),
+            (wake_ticker, &self.ticker_bell),
+        ] {
+            if wake {
+                bell.notify_one();
+            }
+        }
+        outcome
+    }
+
+    /// Runs `action` once the log has room for it.
+    pub async fn admitted<T>(
+        &self,
+        need: Need,
+        mut action: impl FnMut(&mut State) -> Result<T>,
+    ) -> Result<T> {
+        loop {
+            let room = self.room.notified();
+            if let Some(outcome) =
+                self.with(|state| state.admits(need)?.then(|| action(state)).transpose())?
+            {
+                return Ok(outcome);
+            }
+            room.await;
+        }
+    }
+
+    /// Runs `action`, and returns once all that it did or saw is on disk.
+    pub async fn change<T>(&self, need: Need, mut action: impl FnMut(&mut State) -> Result<T>) -> Result<T> {
+        let (outcome, frame) = self.admitted(need, |state| Ok((action(state)?, state.flush()))).await?;
+        self.synced(frame).await.map(|()| outcome)
+    }
+
+    /// Looks at the state, and returns once all that it saw is on disk.
+    pub async fn look<T>(&self, action: impl FnOnce(&mut State) -> Result<T>) -> Result<T> {
+        let (outcome, frame) =
+            self.with(|state| state.check_open().and_then(|()| Ok((action(state)?, state.flush()))))?;
+        self.synced(frame).await.map(|()| outcome)
+    }
+
+    /// Lets time take its course in a queue, a little at a time.
+    pub async fn catch_up(&self, id: QueueId) {
+        while self.with(|state| state.catch_up(id)) {
+            tokio::task::yield_now().await;
+        }
+    }
+
+    /// The frame must have been asked for, by [`State::flush`] or [`State::want`].
+    pub async fn synced(&self, frame: u64) -> Result<()> {
+        let is_synced = || self.synced.load(Ordering::Acquire) >= frame;
+        std::future::poll_fn(|context| {
+            if is_synced() {
+                return Poll::Ready(Ok(()));
+            }
+            let mut awaiting = self.awaiting_sync.lock();
+            if is_synced() {
+                return Poll::Ready(Ok(()));
+            }
+            if let Some(failure) = self.failure.get() {
+                return Poll::Ready(Err(failure.clone()));
+            }
+            awaiting.push((frame, context.waker().clone()));
+            Poll::Pending
+        })
+        .await
+    }
+
+    pub fn announce_synced(&self, frame: u64) {
+        self.synced.store(frame, Ordering::Release);
+        let done: Vec<_> =
+            self.awaiting_sync.lock().extract_if(.., |(awaited, _)| *awaited <= frame).collect();
+        done.into_iter().for_each(|(_, waker)| waker.wake());
+    }
+
+    /// Refuses further commands, and wakes all who wait so that they see it.
+    pub fn end(&self, why: Error) {
+        let mut state = self.state.lock();
+        state.ended.get_or_insert(why);
+        state.watches.ring_all();
+        self.ring_threads();
+        self.room.notify_waiters();
+    }
+
+    pub fn ring_threads(&self) {
+        for bell in [&self.writer_bell, &self.keeper_bell, &self.ticker_bell] {
+            bell.notify_one();
+        }
+    }
+
+    /// Memory is now ahead of the disk, and a second sync could succeed without having written anything.
+    pub fn fail(&self, cause: impl std::fmt::Display) {
+        let text = format!(
+            "the store has stopped: {cause}. Nothing that it accepted is lost; start the server again"
+        );
+        let failure = Error::new(ErrorCode::Unavailable, text);
+        if self.failure.set(failure.clone()).is_ok() {
+            self.end(failure);
+            std::mem::take(&mut *self.awaiting_sync.lock()).into_iter().for_each(|(_, waker)| waker.wake());
+        }
+    }
+
+    /// Runs work that may wait for the disk where that holds up no other request.
+    pub async fn offload<T: Send + 'static>(
+        self: &Arc<Self>,
+        work: impl FnOnce(&Self) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let Ok(runtime) = tokio::runtime::Handle::try_current() else { return work(self) };
+        let shared = self.clone();
+        let outcome = runtime.spawn_blocking(move || work(&shared)).await;
+        outcome.map_err(|cause| Error::new(ErrorCode::Unavailable, cause.to_string()))?
+    }
+}
+
+impl From<StorageError> for Error {
+    fn from(cause: StorageError) -> Self {
+        Self::new(ErrorCode::Unavailable, cause.to_string())
+    }
+}

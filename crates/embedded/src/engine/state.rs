@@ -1,0 +1,182 @@
+//! Everything behind the store's one lock. Nothing here does I/O or waits.
+
+use std::sync::Arc;
+
+use ackq_core::{Error, ErrorCode, QueueId, Result, Timestamp};
+
+use super::space::{Need, Space};
+use super::timeline::Timeline;
+use super::watch::Watches;
+use crate::log::{Geometry, Journal};
+use crate::rules::Rules;
+
+pub struct State {
+    pub rules: Rules,
+    pub journal: Journal,
+    pub timeline: Timeline,
+    pub watches: Watches,
+    pub geometry: Geometry,
+    /// Every frame up to this one is on disk.
+    pub synced: u64,
+    /// Someone waits for this frame.
+    pub wanted: u64,
+    /// The segment that recovery would start in.
+    pub replay_segment: u32,
+    /// Held by whoever reads bodies outside the lock. A segment is not reused while one that may point into it is.
+    pub pin: Arc<()>,
+    pub supply: Supply,
+    pub sleepers: Sleepers,
+    pub frozen: bool,
+    pub importing: bool,
+    /// Why the store takes no more commands: it is closing, or has failed.
+    pub ended: Option<Error>,
+}
+
+/// What commands and the keeper tell each other about free space.
+#[derive(Default)]
+pub struct Supply {
+    /// The most free space that a waiting command has asked for.
+    pub asked: u64,
+    /// Why the log cannot grow.
+    pub shortage: Option<String>,
+    /// It cannot grow, and the keeper knows no way to free any either.
+    pub exhausted: bool,
+}
+
+/// What the background threads sleep on, so that they are woken only when there is cause.
+#[derive(Default)]
+pub struct Sleepers {
+    pub writer: WriterSleep,
+    pub ticker_until: Option<Timestamp>,
+    pub keeper_has_work: bool,
+    pub keeper_awaits_frame: Option<u64>,
+    /// The keeper has set no timer, and must hear of the next change.
+    pub keeper_dormant: bool,
+    /// The log's last frame and segment when the keeper last looked.
+    pub keeper_saw: (u64, u32),
+}
+
+#[derive(Default, Clone, Copy, PartialEq)]
+pub enum WriterSleep {
+    #[default]
+    Awake,
+    /// It will look again by itself within a few milliseconds.
+    Dozing,
+    Dormant,
+}
+
+impl State {
+    pub fn read_clock(&mut self) {
+        let now = self.timeline.now();
+        (self.rules.now, self.journal.now) = (now, now);
+        self.rules.expiry_held_until = self.timeline.expiry_held_until;
+    }
+
+    pub fn space(&self) -> Space {
+        Space {
+            geometry: self.geometry,
+            free: self.journal.free_bytes(),
+            tail: self.journal.bytes_from(self.replay_segment),
+            checkpoint: self.rules.checkpoint_bytes(),
+        }
+    }
+
+    /// Senders that are faster than the disk wait here, instead of filling memory.
+    pub fn writer_is_behind(&self) -> bool {
+        self.journal.waiting_bytes() as u64 > self.geometry.segment()
+    }
+
+    /// Whether a command could run now. If it could not, it is worth waiting for room unless this is an error.
+    pub fn admits(&mut self, need: Need) -> Result<bool> {
+        self.check_open()?;
+        if self.frozen {
+            let text = "the server was frozen for an export, and changes nothing until it is restarted";
+            return Err(Error::new(ErrorCode::Frozen, text));
+        }
+        let space = self.space();
+        if !space.allows(need) {
+            match &self.supply.shortage {
+                Some(cause) if matches!(need, Need::Grow(_)) || self.supply.exhausted => {
+                    return Err(full(cause));
+                }
+                _ => self.supply.asked = self.supply.asked.max(space.floor(need)),
+            }
+            self.sleepers.keeper_has_work = true;
+            return Ok(false);
+        }
+        if self.writer_is_behind() {
+            self.flush();
+            return Ok(false);
+        }
+        Ok(true)
+    }
+
+    pub fn check_open(&self) -> Result<()> {
+        self.ended.clone().map_or(Ok(()), Err)
+    }
+
+    /// Fails if the disk is full and `bytes` more of index would put the next checkpoint at risk.
+    pub fn check_index_may_grow(&self, bytes: u64) -> Result<()> {
+        match &self.supply.shortage {
+            Some(cause) if bytes > 0 && !self.space().index_may_grow(bytes) => Err(full(cause)),
+            _ => Ok(()),
+        }
+    }
+
+    /// Asks for all that was done so far to be synced, and gives the frame to wait for.
+    pub fn flush(&mut self) -> u64 {
+        self.commit();
+        self.want(self.journal.last_frame())
+    }
+
+    pub fn want(&mut self, frame: u64) -> u64 {
+        self.wanted = self.wanted.max(frame);
+        frame
+    }
+
+    /// Carries out what the rules have left behind: logs their records and tells those who wait.
+    pub fn commit(&mut self) {
+        let effects = &mut self.rules.effects;
+        if !effects.records.is_empty() {
+            self.journal.append_records(&effects.records);
+            effects.records.clear();
+        }
+        self.sleepers.keeper_has_work |= !effects.trash.is_empty();
+        while let Some(id) = self.rules.effects.touched.pop() {
+            let Ok(queue) = self.rules.queue(id) else {
+                self.watches.remove(id);
+                continue;
+            };
+            let next_chore = self.rules.next_chore(id).filter(|_| !self.frozen).map(|due| {
+                let blocked = due <= self.rules.now && !self.may_tidy();
+                if blocked { self.rules.now.plus_seconds(1) } else { due }
+            });
+            self.watches.review(queue, self.journal.last_frame(), self.synced, next_chore);
+        }
+    }
+
+    /// Whether the store may log something on its own account.
+    pub fn may_tidy(&self) -> bool {
+        self.ended.is_none() && !self.frozen && self.space().allows(Need::Drain) && !self.writer_is_behind()
+    }
+
+    /// Brings a queue some way up to the present, and says whether there may be more to do.
+    pub fn catch_up(&mut self, id: QueueId) -> bool {
+        self.rules.wake_due(id);
+        self.rules.has_expired(id) && self.may_tidy() && self.rules.expire_some(id)
+    }
+
+    /// Attends to one queue whose time has come, if there is one.
+    pub fn tick(&mut self) -> bool {
+        let Some(id) = self.watches.take_due(self.rules.now) else { return false };
+        self.catch_up(id);
+        self.rules.forget_some(id);
+        true
+    }
+}
+
+fn full(cause: &str) -> Error {
+    let text =
+        format!("the server's disk is full ({cause}); nothing was stored; try again once there is space");
+    Error::new(ErrorCode::StorageFull, text)
+}

@@ -1,0 +1,169 @@
+//! The [`Store`] trait, as calls on the rules.
+
+use std::sync::Arc;
+
+use ackq_core::snapshot::{Imported, Items};
+use ackq_core::*;
+use async_trait::async_trait;
+use uuid::Uuid;
+
+use super::EmbeddedStore;
+use super::space::Need;
+use super::state::State;
+use crate::log::Envelope;
+
+/// At least what a send's records add for each message.
+const RECORD_BYTES_PER_MESSAGE: usize = 128;
+
+#[async_trait]
+impl Store for EmbeddedStore {
+    async fn create_queue(
+        &self,
+        project: &ProjectName,
+        name: &QueueName,
+        kind: QueueType,
+        settings: Settings,
+    ) -> Result<Created> {
+        // Programs make their queues at each start, which has to work on a full disk too.
+        settings.check(kind)?;
+        if let Some(queue) = self.shared.look(|state| Ok(state.rules.named_queue(project, name))).await? {
+            return Ok(Created { queue, is_new: false });
+        }
+        self.shared
+            .change(Need::Work, |state| {
+                state.check_index_may_grow(1)?;
+                state.rules.create(project, name, kind, settings.clone())
+            })
+            .await
+    }
+
+    async fn queue(&self, project: &ProjectName, name_or_id: &str) -> Result<Arc<Queue>> {
+        self.shared.lock().rules.find(project, name_or_id).cloned()
+    }
+
+    async fn list_queues(
+        &self,
+        project: &ProjectName,
+        listing: &Listing,
+    ) -> Result<Vec<(Arc<Queue>, QueueStats)>> {
+        let queues = self.shared.lock().rules.list(project, listing);
+        let mut listed = Vec::with_capacity(queues.len());
+        for queue in queues {
+            self.shared.catch_up(queue.id).await;
+            listed.extend(self.shared.with(|state| state.rules.stats(queue.id)).map(|stats| (queue, stats)));
+        }
+        self.shared.look(|_| Ok(listed)).await
+    }
+
+    async fn stats(&self, queue: &Queue) -> Result<QueueStats> {
+        self.shared.catch_up(queue.id).await;
+        self.shared.look(|state| state.rules.stats(queue.id)).await
+    }
+
+    async fn update_queue(&self, queue: &Queue, settings: Settings) -> Result<Arc<Queue>> {
+        self.shared.catch_up(queue.id).await;
+        self.shared.change(Need::Work, |state| state.rules.update(queue, settings.clone())).await
+    }
+
+    async fn delete_queue(&self, queue: &Queue) -> Result<()> {
+        self.shared.change(Need::Drain, |state| state.rules.delete(queue.id)).await
+    }
+
+    async fn send(&self, batch: Batch) -> Result<Vec<Sent>> {
+        let size = |admitted: &Admitted| Envelope::bytes_max(admitted.message()) + RECORD_BYTES_PER_MESSAGE;
+        let need = Need::Grow(batch.messages().iter().map(size).sum::<usize>() as u64);
+        let send = |State { rules, journal, .. }: &mut State| {
+            rules.send(&batch, |id, message| journal.append_message(id, message))
+        };
+        match self.shared.change(need, send).await {
+            // A repeat stores nothing, and its sender must not be told that the batch was refused.
+            Err(refusal) if matches!(refusal.code, ErrorCode::StorageFull | ErrorCode::Frozen) => {
+                self.shared.look(|state| state.rules.earlier_reply(&batch)?.ok_or(refusal)).await
+            }
+            outcome => outcome,
+        }
+    }
+
+    async fn receive(&self, queue: &Queue, request: &Receive) -> Result<Vec<Message>> {
+        self.shared.receive(queue, request).await
+    }
+
+    async fn settle(
+        &self,
+        project: &ProjectName,
+        handles: &[Handle],
+        how: &Settlement,
+    ) -> Result<Vec<Failure>> {
+        how.check(handles.len())?;
+        let need = if *how == Settlement::Acknowledge { Need::Drain } else { Need::Work };
+        self.shared
+            .change(need, |state| {
+                state.check_index_may_grow((how.reason().map_or(0, str::len) * handles.len()) as u64)?;
+                Ok(state.rules.settle(project, handles, how))
+            })
+            .await
+    }
+
+    async fn peek(&self, queue: &Queue, filter: &Filter, cursor: Option<u64>) -> Result<Peeked> {
+        self.shared.peek(queue, filter, cursor).await
+    }
+
+    async fn summarize(&self, queue: &Queue, filter: &Filter) -> Result<Summary> {
+        self.shared.summarize(queue.id, filter).await
+    }
+
+    async fn purge(&self, queue: &Queue, filter: &Filter) -> Result<u64> {
+        self.shared.purge(queue.id, filter).await
+    }
+
+    async fn start_redrive(&self, queue: &Queue, plan: RedrivePlan) -> Result<Redrive> {
+        self.shared.start_redrive(queue.id, plan).await
+    }
+
+    async fn redrives(&self, queue: &Queue) -> Result<Vec<Redrive>> {
+        self.shared.look(|state| state.rules.redrives(queue.id)).await
+    }
+
+    async fn cancel_redrive(&self, queue: &Queue, id: Option<Uuid>) -> Result<Redrive> {
+        self.shared.change(Need::Work, |state| state.rules.cancel_redrive(queue.id, id)).await
+    }
+
+    async fn put_document(&self, document: Document, expected: Option<&str>) -> Result<()> {
+        self.shared
+            .change(Need::Work, |state| {
+                state.check_index_may_grow(document.value.as_ref().map_or(0, String::len) as u64)?;
+                state.rules.put_document(document.clone(), expected)
+            })
+            .await
+    }
+
+    async fn documents(&self, kind: &str) -> Result<Vec<Document>> {
+        self.shared.look(|state| Ok(state.rules.documents(|stored, _| stored == kind))).await
+    }
+
+    async fn export(&self, project: Option<&ProjectName>, freeze: bool) -> Result<Items> {
+        self.shared.export(project, freeze).await
+    }
+
+    async fn import(&self, items: Items) -> Result<Imported> {
+        self.shared.import(items).await
+    }
+
+    async fn ready(&self) -> Result<()> {
+        self.shared.lock().check_open()
+    }
+
+    async fn failure(&self) -> Error {
+        self.shared.failure.wait().await.clone()
+    }
+
+    async fn close(&self) -> Result<()> {
+        let running = self.running.lock().take();
+        self.shared
+            .offload(move |shared| {
+                drop(running);
+                shared.failure.get().cloned().map_or(Ok(()), Err)
+            })
+            .await
+    }
+}

@@ -1,0 +1,103 @@
+//! What the engine tracks for each queue: who waits on it, when it next needs attention, and which of its
+//! messages are not yet on disk.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::sync::Arc;
+
+use ackq_core::{QueueId, Timestamp};
+use hashbrown::HashMap;
+use tokio::sync::Notify;
+
+use crate::rules::QueueState;
+
+/// Wakes one long poll at a time; each that takes something wakes the next if more is left.
+#[derive(Default)]
+pub struct Bells([Notify; 2]);
+
+impl Bells {
+    /// Polls that may overlap FIFO groups can be served when the others cannot, so they wait apart.
+    pub fn bell(&self, overlap_groups: bool) -> &Notify {
+        &self.0[usize::from(overlap_groups)]
+    }
+
+    fn ring_both(&self) {
+        self.0.iter().for_each(Notify::notify_one);
+    }
+}
+
+#[derive(Default)]
+struct Watch {
+    /// Shared with each long poll that waits.
+    bells: Arc<Bells>,
+    scheduled: Option<Timestamp>,
+    next_seq: u64,
+    /// The first `seq` that arrived in each frame that may not be synced, oldest first.
+    arrivals: VecDeque<(u64, u64)>,
+}
+
+#[derive(Default)]
+pub struct Watches {
+    watches: HashMap<QueueId, Watch>,
+    schedule: BTreeSet<(Timestamp, QueueId)>,
+}
+
+impl Watches {
+    pub fn bells(&mut self, id: QueueId) -> Arc<Bells> {
+        self.watches.entry(id).or_default().bells.clone()
+    }
+
+    /// The frame that must be synced before the message `seq` may be shown.
+    pub fn arrival_frame(&self, id: QueueId, seq: u64) -> u64 {
+        let arrivals = self.watches.get(&id).into_iter().flat_map(|watch| watch.arrivals.iter().rev());
+        arrivals.filter(|(first_seq, _)| *first_seq <= seq).map(|(_, frame)| *frame).next().unwrap_or(0)
+    }
+
+    /// Takes in a change to a queue that was logged no later than `frame`.
+    pub fn review(&mut self, queue: &QueueState, frame: u64, synced: u64, next_chore: Option<Timestamp>) {
+        let id = queue.definition.id;
+        let watch = self.watches.entry(id).or_default();
+        while watch.arrivals.pop_front_if(|(_, frame)| *frame <= synced).is_some() {}
+        if queue.next_seq > watch.next_seq && watch.arrivals.back().is_none_or(|(_, last)| *last < frame) {
+            watch.arrivals.push_back((watch.next_seq, frame));
+        }
+        watch.next_seq = queue.next_seq;
+
+        // With nobody waiting, a delay or a claim can end unnoticed until the next look.
+        let mut due = next_chore;
+        if Arc::strong_count(&watch.bells) > 1 {
+            for overlap_groups in [false, true].into_iter().filter(|&overlap| queue.can_serve(overlap)) {
+                watch.bells.bell(overlap_groups).notify_one();
+            }
+            due = due.into_iter().chain(queue.backlog.states.next_visible_at()).min();
+        }
+        if let Some(due) = due.filter(|&due| watch.scheduled.is_none_or(|scheduled| due < scheduled)) {
+            if let Some(later) = watch.scheduled.replace(due) {
+                self.schedule.remove(&(later, id));
+            }
+            self.schedule.insert((due, id));
+        }
+    }
+
+    pub fn remove(&mut self, id: QueueId) {
+        let Some(watch) = self.watches.remove(&id) else { return };
+        watch.bells.ring_both();
+        if let Some(due) = watch.scheduled {
+            self.schedule.remove(&(due, id));
+        }
+    }
+
+    pub fn ring_all(&self) {
+        self.watches.values().for_each(|watch| watch.bells.ring_both());
+    }
+
+    pub fn next_due(&self) -> Option<Timestamp> {
+        self.schedule.first().map(|(due, _)| *due)
+    }
+
+    pub fn take_due(&mut self, now: Timestamp) -> Option<QueueId> {
+        self.next_due().filter(|due| *due <= now)?;
+        let (_, id) = self.schedule.pop_first()?;
+        self.watches.get_mut(&id)?.scheduled = None;
+        Some(id)
+    }
+}

@@ -1,0 +1,32 @@
+//! Bytes on disk. `docs/disk-format.md` describes the layout and why it survives a crash.
+
+mod blob;
+mod disk;
+mod envelope;
+mod files;
+mod folder;
+mod frame;
+mod journal;
+mod memory;
+mod reader;
+mod root;
+mod stray;
+mod walk;
+
+pub use disk::{Disk, DiskFile};
+pub use envelope::{Content, Envelope};
+pub use files::{Files, Lock};
+pub use folder::{Folder, LogFile, Name};
+pub use frame::{Frame, Position};
+pub use journal::Journal;
+pub use memory::MemoryDisk;
+pub use reader::{Blobs, Reader};
+pub use root::{Checkpoint, Geometry, Root};
+pub use stray::stray_messages;
+pub use walk::{Tail, Tolerance, Walk};
+
+pub const FORMAT_VERSION: u32 = 1;
+
+fn checksum(seed: u32, bytes: &[u8]) -> u32 {
+    crc32c::crc32c_append(seed, bytes)
+}

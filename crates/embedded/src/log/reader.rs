@@ -1,0 +1,114 @@
+//! Reads blobs back, and never gives bytes that fail their checksum.
+
+use std::collections::VecDeque;
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+
+use super::{Folder, LogFile, Name, blob};
+use crate::StorageError;
+use crate::rules::Place;
+
+const OPEN_FILES_MAX: usize = 16;
+/// Reading across a gap this small is cheaper than a second call.
+const GAP_BYTES_MAX: u32 = 4096;
+
+/// Each blob's payload, or how it is damaged.
+pub type Blobs = Vec<Result<Bytes, StorageError>>;
+
+pub struct Reader {
+    folder: Folder,
+    store_id: u64,
+    /// Most recently used first.
+    open: Mutex<VecDeque<(u32, LogFile)>>,
+}
+
+impl Reader {
+    pub fn new(folder: Folder, store_id: u64) -> Self {
+        Self { folder, store_id, open: Mutex::default() }
+    }
+
+    /// None if that would mean waiting for the disk.
+    pub fn read_cached(&self, places: &[Place]) -> Option<Blobs> {
+        let mut blobs = Vec::with_capacity(places.len());
+        for run in runs(places) {
+            let bytes = self.already_open(run[0].segment)?.read_cached(run[0].offset, span(run))?;
+            self.split(run, bytes.into(), &mut blobs);
+        }
+        Some(blobs)
+    }
+
+    /// Fails as a whole only for a cause that says nothing about the bytes, such as a lack of descriptors.
+    pub fn read(&self, places: &[Place]) -> Result<Blobs, StorageError> {
+        let mut blobs = Vec::with_capacity(places.len());
+        runs(places).try_for_each(|run| self.read_run(run, &mut blobs))?;
+        Ok(blobs)
+    }
+
+    fn read_run(&self, run: &[Place], blobs: &mut Blobs) -> Result<(), StorageError> {
+        match self.file(run[0].segment).and_then(|file| file.read(run[0].offset, span(run))) {
+            Ok(bytes) => self.split(run, bytes.into(), blobs),
+            // One bad sector should cost only the blobs that touch it.
+            Err(StorageError::Damaged { .. }) if run.len() > 1 => {
+                run.chunks(1).try_for_each(|one| self.read_run(one, blobs))?;
+            }
+            Err(damage @ StorageError::Damaged { .. }) => blobs.push(Err(damage)),
+            Err(error) => return Err(error),
+        }
+        Ok(())
+    }
+
+    fn split(&self, run: &[Place], bytes: Bytes, blobs: &mut Blobs) {
+        blobs.extend(run.iter().map(|&place| {
+            let start = (place.offset - run[0].offset) as usize;
+            blob::payload(self.store_id, place, bytes.slice(start..start + place.len as usize))
+                .ok_or_else(|| self.damaged(place, "fail their checksum"))
+        }));
+    }
+
+    pub fn damaged(&self, place: Place, how: &str) -> StorageError {
+        self.folder.damaged(Name::Segment(place.segment), place.offset, format!("{} bytes {how}", place.len))
+    }
+
+    /// Opens the segment for later reads, if it is not open.
+    pub fn file(&self, segment: u32) -> Result<LogFile, StorageError> {
+        if let Some(file) = self.already_open(segment) {
+            return Ok(file);
+        }
+        let file = self.folder.open(Name::Segment(segment)).map_err(|error| match error {
+            StorageError::Io { cause, .. } if cause.kind() == std::io::ErrorKind::NotFound => {
+                self.folder.missing(Name::Segment(segment))
+            }
+            other => other,
+        })?;
+        let mut open = self.open.lock();
+        open.push_front((segment, file.clone()));
+        open.truncate(OPEN_FILES_MAX);
+        Ok(file)
+    }
+
+    fn already_open(&self, segment: u32) -> Option<LogFile> {
+        let mut open = self.open.lock();
+        let index = open.iter().position(|(number, _)| *number == segment)?;
+        let entry = open.remove(index)?;
+        open.push_front(entry.clone());
+        Some(entry.1)
+    }
+
+    /// An open file would keep its space after it is removed.
+    pub fn close(&self, segment: u32) {
+        self.open.lock().retain(|(number, _)| *number != segment);
+    }
+}
+
+fn runs(places: &[Place]) -> impl Iterator<Item = &[Place]> {
+    places.chunk_by(|a, b| {
+        let gap = u64::from(b.offset).checked_sub(u64::from(a.offset) + u64::from(a.len));
+        a.segment == b.segment && gap.is_some_and(|gap| gap <= GAP_BYTES_MAX.into())
+    })
+}
+
+fn span(run: &[Place]) -> usize {
+    let last = run[run.len() - 1];
+    (last.offset - run[0].offset) as usize + last.len as usize
+}

@@ -1,0 +1,43 @@
+use std::path::Path;
+use std::sync::Arc;
+
+use super::{Report, Result, list_store, new_rules, open_stopped};
+use crate::engine::recovery::{load, segment_numbers};
+use crate::engine::transfer::{Part, parts};
+use crate::log::{Disk, Folder, Name, Reader, Root, Tolerance};
+
+/// Reads all that a start would read, and every stored message's body.
+pub fn check(folder: &Path) -> Result<Report> {
+    let (disk, _lock) = open_stopped(folder)?;
+    check_disk(disk)
+}
+
+pub fn check_disk(disk: Arc<dyn Disk>) -> Result<Report> {
+    let (folder, mut report) = (Folder(disk), Report::default());
+    let segments = segment_numbers(&list_store(&folder)?);
+    let mut tolerance = Tolerance::Listing(Vec::new());
+    let Some(root) = Root::read_tolerantly(&folder, &mut tolerance)? else {
+        report.add(tolerance.into_found());
+        return Ok(report);
+    };
+    let mut rules = new_rules();
+    let tail = load(&folder, &root, &segments, &mut rules, &mut tolerance)?;
+    report.add(tolerance.into_found());
+    if let Some(torn) = tail.torn {
+        let path = folder.path(Name::Segment(torn.segment));
+        let offset = torn.offset;
+        report.notes.push(format!(
+            "{}: the next start will drop an unfinished write at offset {offset}",
+            path.display()
+        ));
+    }
+
+    let (reader, image) = (Reader::new(folder, root.store_id), rules.visible_image(None));
+    report.queues = image.queues.len() as u64;
+    for part in parts(image) {
+        if let Part::Messages(queue, slots) = part {
+            report.read(&reader, &queue, &slots)?;
+        }
+    }
+    Ok(report)
+}

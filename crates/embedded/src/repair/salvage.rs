@@ -1,0 +1,137 @@
+//! Copies what can be read to a new store. Where the log has holes it errs towards delivering a message
+//! again, never towards dropping one.
+
+use std::collections::{BTreeSet, HashSet};
+use std::path::Path;
+use std::sync::Arc;
+
+use ackq_core::snapshot::Item;
+use ackq_core::{Error, Store, SystemClock};
+use futures_util::{StreamExt, stream};
+use parking_lot::Mutex;
+
+use super::{Report, Result, list_store, new_rules, open_stopped};
+use crate::engine::bodies::stored_message;
+use crate::engine::recovery::{load_checkpoint, replay_frame, report_missing_segments, segment_numbers};
+use crate::engine::transfer::{Part, parts};
+use crate::log::{Disk, Folder, Geometry, Position, Reader, Root, Tolerance, Walk, stray_messages};
+use crate::rules::{Place, Rules};
+use crate::{EmbeddedStore, StorageError};
+
+/// `to` must be a new or empty folder.
+pub async fn salvage(from: &Path, to: &Path) -> ackq_core::Result<Report> {
+    let (disk, _lock) = open_stopped(from)?;
+    list_store(&Folder(disk.clone()))?;
+    if std::fs::read_dir(to).is_ok_and(|mut entries| entries.next().is_some()) {
+        return Err(Error::invalid(format!("{} is not empty; salvage into a new folder", to.display())));
+    }
+    let store = EmbeddedStore::open(to, Arc::new(SystemClock::default()))?;
+    let report = salvage_disk(disk, &store).await?;
+    store.close().await.map(|()| report)
+}
+
+pub async fn salvage_disk(disk: Arc<dyn Disk>, to: &dyn Store) -> ackq_core::Result<Report> {
+    let (folder, mut report) = (Folder(disk), Report::default());
+    let (rules, store_id) = rebuild(&folder, &mut report)?;
+    let (reader, report) = (Reader::new(folder, store_id), Arc::new(Mutex::new(report)));
+    let reporting = report.clone();
+    let items = parts(rules.visible_image(None)).flat_map(move |part| match part {
+        Part::Items(items) => items.into_iter().map(Ok).collect(),
+        Part::Messages(queue, slots) => match reporting.lock().read(&reader, &queue, &slots) {
+            Ok(contents) => (slots.iter().zip(contents).filter(|(_, content)| content.is_some()))
+                .map(|(slot, content)| Ok(Item::Message(Box::new(stored_message(slot, content)))))
+                .collect(),
+            Err(cause) => vec![Err(cause.into())],
+        },
+    });
+    let queues = to.import(stream::iter(items).boxed()).await?.queues;
+    Ok(Report { queues, ..std::mem::take(&mut *report.lock()) })
+}
+
+fn rebuild(folder: &Folder, report: &mut Report) -> Result<(Rules, u64)> {
+    let segments = segment_numbers(&list_store(folder)?);
+    let (mut rules, mut tolerance) = (new_rules(), Tolerance::Listing(Vec::new()));
+    let root = Root::read_tolerantly(folder, &mut tolerance)?;
+    let mut is_whole = root.is_some();
+    let root = root.map_or_else(|| guess_root(folder, &segments), Ok)?;
+    let reader = Reader::new(folder.clone(), root.store_id);
+
+    if let Some(checkpoint) = root.checkpoint {
+        let before = tolerance.found();
+        load_checkpoint(&reader, checkpoint, &mut tolerance, |record| rules.replay_salvaging(record))?;
+        is_whole = tolerance.found() == before;
+        if !is_whole {
+            add_from_older_log(folder, &root, &segments, &mut rules)?;
+        }
+    }
+    if !is_whole {
+        report
+            .notes
+            .push("the checkpoint could not be read whole, so acknowledged messages may be back".into());
+    }
+
+    report_missing_segments(folder, &root, &segments, &mut tolerance)?;
+    let (store_id, geometry) = (root.store_id, root.geometry);
+    let tail = Walk { folder, store_id, geometry, segments: &segments, tolerance: &mut tolerance }
+        .run(root.replay_from, |time, records| {
+            replay_frame(&mut rules, time, records, Rules::replay_salvaging)
+        })?;
+    if !tail.holes.is_empty() {
+        report.notes.push("acknowledgements and changes of settings in a damaged frame are undone".into());
+        // The record that finished an import may be among the lost.
+        rules.reveal_staged();
+    }
+    let mut strays = Vec::new();
+    for hole in tail.holes {
+        strays.extend(stray_messages(&reader, store_id, geometry, hole));
+    }
+    if !strays.is_empty() {
+        let (count, name) = (strays.len(), rules.adopt_strays(strays));
+        report.notes.push(format!("{count} messages whose queue is not known are in the queue \"{name}\""));
+    }
+    report.add(tolerance.into_found());
+    Ok((rules, store_id))
+}
+
+/// With no root, the frames still say which store they belong to, and the log is replayed from its oldest.
+fn guess_root(folder: &Folder, segments: &BTreeSet<u32>) -> Result<Root> {
+    for &segment in segments {
+        if let Some(store_id) = folder.first_frame_of(segment)? {
+            let replay_from =
+                Position { segment: segments.first().copied().unwrap_or(segment), offset: 0, frame: 0 };
+            return Ok(Root {
+                store_id,
+                geometry: Geometry::DISK,
+                generation: 1,
+                replay_from,
+                checkpoint: None,
+            });
+        }
+    }
+    Err(StorageError::NoStore { path: folder.0.path("") })
+}
+
+/// Stands in for the lost part of a checkpoint. Every stored body has the record of its send or its copy beside
+/// it, though the record of its removal may have been freed since.
+fn add_from_older_log(
+    folder: &Folder,
+    root: &Root,
+    segments: &BTreeSet<u32>,
+    rules: &mut Rules,
+) -> Result<()> {
+    let mut older = new_rules();
+    let segments = segments.range(..=root.replay_from.segment).copied().collect();
+    // Freed segments leave gaps here by design, so what this walk finds is not worth reporting.
+    let tolerance = &mut Tolerance::Listing(Vec::new());
+    Walk { folder, store_id: root.store_id, geometry: root.geometry, segments: &segments, tolerance }
+        .run(Position { segment: 0, offset: 0, frame: 0 }, |time, records| {
+            replay_frame(&mut older, time, records, Rules::replay_salvaging)
+        })?;
+    let mut known = HashSet::<Place>::new();
+    for queue in rules.image().queues {
+        queue.chunks.iter().for_each(|chunk| chunk.for_each(|slot| _ = known.insert(slot.place)));
+    }
+    let is_wanted = |place: Place| segments.contains(&place.segment) && !known.contains(&place);
+    rules.adopt_missing(older.image(), is_wanted);
+    Ok(())
+}

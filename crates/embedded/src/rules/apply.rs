@@ -1,0 +1,266 @@
+//! How each record changes the state. A record that names something missing changes nothing, so that a
+//! salvage can replay a log with holes in it.
+
+use std::collections::VecDeque;
+use std::mem;
+use std::sync::Arc;
+
+use ackq_core::limits::REDRIVES_KEPT;
+use ackq_core::{Document, Queue, QueueId, RedriveStatus, Timestamp};
+
+use super::backlog::Backlog;
+use super::load::Load;
+use super::memory::{Memory, MemoryUse};
+use super::record::{Move, Record, RedriveTask};
+use super::slot::{Notes, Slot};
+use super::{QueueState, Rules};
+
+const NO_REASON: &str = "it was received too often without being acknowledged";
+
+impl Rules {
+    /// Applies a record from the log, when nobody is waiting to hear of its effects.
+    pub fn replay(&mut self, record: Record) {
+        self.apply(record);
+        self.effects.touched.clear();
+        self.effects.trash.clear();
+    }
+
+    pub(super) fn apply(&mut self, record: Record) {
+        let now = self.now;
+        match record {
+            Record::Defined { definition, staged } => self.define(definition, staged),
+            Record::Deleted { queue } => self.drop_queue(queue),
+            Record::Counters { queue, next_seq, expired } => {
+                self.change(queue, |queue, _| (queue.next_seq, queue.expired) = (next_seq, expired));
+            }
+            Record::Put { queue, slots } => {
+                self.change(queue, |queue, total| slots.iter().for_each(|slot| queue.put(slot, now, total)));
+            }
+            Record::Claimed { queue, seqs, claim, at, until } => self.change(queue, |queue, total| {
+                for seq in seqs {
+                    queue.backlog.update(seq, now, total, |slot| {
+                        (slot.claim, slot.visible_at, slot.receives) =
+                            (claim, until, slot.receives.saturating_add(1));
+                        if slot.first_received_at == Timestamp::default() {
+                            slot.first_received_at = at;
+                        }
+                    });
+                }
+            }),
+            Record::Hidden { messages, reason } => {
+                for hiding in messages {
+                    self.update_slot(hiding.queue, hiding.seq, |slot| {
+                        (slot.claim, slot.visible_at) = (hiding.claim, hiding.until);
+                        slot.receives = slot.receives.saturating_sub(hiding.refund.into());
+                        if reason.is_some() {
+                            slot.notes_mut().reason.clone_from(&reason);
+                        }
+                    });
+                }
+            }
+            Record::Removed { queue, seqs, expired } => self.change(queue, |queue, total| {
+                let removed = seqs.into_iter().filter_map(|seq| queue.backlog.remove(seq, total)).count();
+                queue.expired += if expired { removed as u64 } else { 0 };
+            }),
+            Record::Moved { queue, seqs, to, first_seq, at, kind } => {
+                self.carry(queue, seqs, to, first_seq, at, kind)
+            }
+            Record::Purged { queue } => self.clear(queue),
+            Record::SetAside { queue, seq, reason } => self.update_slot(queue, seq, |slot| {
+                let notes = slot.notes_mut();
+                (notes.damaged, notes.reason) = (true, Some(reason));
+            }),
+            Record::Dedup { queue, entries } => {
+                self.remember(queue, |memory| entries.into_iter().for_each(|entry| memory.dedup.put(entry)));
+            }
+            Record::Replied { queue, entry } => {
+                self.remember(queue, |memory| memory.replies(entry.value.sequence).put(entry));
+            }
+            Record::Attempted { queue, entry } => self.remember(queue, |memory| memory.attempts.put(entry)),
+            Record::Redrive { queue, task } => self.keep_redrive(queue, *task),
+            Record::RedriveAdvanced { queue, next_seq, moved } => self.change(queue, |queue, _| {
+                if let Some(task) = queue.redrives.back_mut() {
+                    (task.next_seq, task.progress.moved) = (next_seq, moved);
+                }
+            }),
+            Record::Document { document, staged: true } => self.staged_documents.push(document),
+            Record::Document { document, staged: false } => self.keep_document(document),
+            Record::ImportEnded { keep } => self.end_import(keep),
+        }
+    }
+
+    fn change(&mut self, id: QueueId, change: impl FnOnce(&mut QueueState, &mut Load)) {
+        if let Some(queue) = self.queues.get_mut(&id) {
+            change(queue, &mut self.load);
+            self.touch(id);
+        }
+    }
+
+    fn update_slot(&mut self, id: QueueId, seq: u64, change: impl FnOnce(&mut Slot)) {
+        let now = self.now;
+        self.change(id, |queue, total| queue.backlog.update(seq, now, total, change));
+    }
+
+    pub(super) fn remember(&mut self, id: QueueId, change: impl FnOnce(&mut Memory)) {
+        if let Some(queue) = self.queues.get_mut(&id) {
+            let before = queue.memory.used();
+            change(&mut queue.memory);
+            self.memory_use.replace(before, queue.memory.used());
+            self.touch(id);
+        }
+    }
+
+    fn define(&mut self, definition: Arc<Queue>, staged: bool) {
+        let id = definition.id;
+        self.unname(id);
+        if !staged {
+            self.names.entry(definition.project.clone()).or_default().insert(definition.name.clone(), id);
+        }
+        self.catalog_bytes += definition_weight(&definition);
+        if let Some(queue) = self.queues.get_mut(&id) {
+            self.catalog_bytes -= definition_weight(&queue.definition);
+            (queue.definition, queue.staged) = (definition, staged);
+        } else {
+            let (backlog, memory, redrives) = (Backlog::default(), Memory::default(), VecDeque::new());
+            let queue = QueueState { definition, next_seq: 1, backlog, staged, expired: 0, memory, redrives };
+            self.queues.insert(id, Box::new(queue));
+        }
+        self.touch(id);
+    }
+
+    fn unname(&mut self, id: QueueId) {
+        let Some(Queue { project, name, .. }) = self.queues.get(&id).map(|queue| &*queue.definition) else {
+            return;
+        };
+        if let Some(names) = self.names.get_mut(project).filter(|names| names.get(name) == Some(&id)) {
+            names.remove(name);
+        }
+    }
+
+    fn drop_queue(&mut self, id: QueueId) {
+        self.unname(id);
+        let Some(queue) = self.queues.remove(&id) else { return };
+        self.redriving.remove(&id);
+        self.load.subtract_all(&queue.backlog.load);
+        self.memory_use.replace(queue.memory.used(), MemoryUse::default());
+        self.catalog_bytes -=
+            definition_weight(&queue.definition) + queue.redrives.iter().map(redrive_weight).sum::<u64>();
+        self.effects.trash.push(queue);
+        self.touch(id);
+    }
+
+    fn clear(&mut self, id: QueueId) {
+        let (mut backlog, mut dedup) = Default::default();
+        self.change(id, |queue, total| {
+            mem::swap(&mut backlog, &mut queue.backlog);
+            total.subtract_all(&backlog.load);
+        });
+        self.remember(id, |memory| mem::swap(&mut dedup, &mut memory.dedup));
+        self.effects.trash.push(Box::new((backlog, dedup)));
+    }
+
+    fn carry(
+        &mut self,
+        from: QueueId,
+        seqs: Vec<u64>,
+        to: QueueId,
+        first_seq: u64,
+        at: Timestamp,
+        kind: Move,
+    ) {
+        // Were the destination missing, the messages would be in neither queue.
+        let (Some(source), true) = (self.queues.get(&from), self.queues.contains_key(&to)) else { return };
+        let (source, now) = (source.definition.clone(), self.now);
+        let mut moved = Vec::with_capacity(seqs.len());
+        self.change(from, |queue, total| {
+            for (seq, new_seq) in seqs.into_iter().zip(first_seq..=u64::MAX) {
+                moved.extend(
+                    queue.backlog.remove(seq, total).map(|slot| arrival(slot, new_seq, &source, at, kind)),
+                );
+            }
+        });
+        self.change(to, |queue, total| moved.into_iter().for_each(|slot| queue.put(slot, now, total)));
+    }
+
+    fn keep_redrive(&mut self, id: QueueId, task: RedriveTask) {
+        let Some(queue) = self.queues.get_mut(&id) else { return };
+        match task.progress.status {
+            RedriveStatus::Running => self.redriving.insert(id),
+            _ => self.redriving.remove(&id),
+        };
+        self.catalog_bytes += redrive_weight(&task);
+        let replaced = queue.redrives.pop_back_if(|last| last.progress.id == task.progress.id);
+        queue.redrives.push_back(task);
+        let forgotten = if queue.redrives.len() > REDRIVES_KEPT { queue.redrives.pop_front() } else { None };
+        self.catalog_bytes -= replaced.iter().chain(&forgotten).map(redrive_weight).sum::<u64>();
+    }
+
+    fn keep_document(&mut self, Document { kind, project, key, value }: Document) {
+        let key_bytes = kind.len() + project.as_str().len() + key.len() + 16;
+        let weight =
+            |value: &Option<String>| value.as_ref().map_or(0, |value| (key_bytes + value.len()) as u64);
+        self.catalog_bytes += weight(&value);
+        let replaced = match value {
+            Some(value) => self.documents.insert((kind, project, key), value),
+            None => self.documents.remove(&(kind, project, key)),
+        };
+        self.catalog_bytes -= weight(&replaced);
+    }
+
+    fn end_import(&mut self, keep: bool) {
+        let staged = self.queues.values().filter(|queue| queue.staged);
+        for definition in staged.map(|queue| queue.definition.clone()).collect::<Vec<_>>() {
+            if keep { self.define(definition, false) } else { self.drop_queue(definition.id) }
+        }
+        for document in mem::take(&mut self.staged_documents).into_iter().filter(|_| keep) {
+            self.keep_document(document);
+        }
+    }
+}
+
+impl QueueState {
+    fn put(&mut self, slot: Slot, now: Timestamp, total: &mut Load) {
+        if slot.seq < self.next_seq && self.backlog.slots.get(slot.seq).is_some() {
+            self.backlog.update(slot.seq, now, total, |kept| {
+                *kept = Slot { group: kept.group, aged_from: kept.aged_from, ..slot };
+            });
+        } else {
+            self.next_seq = self.next_seq.max(slot.seq.saturating_add(1));
+            self.backlog.insert(slot, now, total);
+        }
+    }
+}
+
+/// A message as it enters another queue.
+fn arrival(slot: Slot, seq: u64, source: &Queue, at: Timestamp, kind: Move) -> Slot {
+    let mut notes = Notes { id_salt: slot.id_salt(), ..Notes::default() };
+    let mut arrived =
+        Slot { seq, place: slot.place, sent_at: slot.sent_at, group: slot.group, ..Slot::default() };
+    // A redrive starts retention over, or it could hand old messages straight to the expiry.
+    arrived.aged_from = at;
+    match kind {
+        Move::DeadLetter => {
+            notes.reason = Some(slot.reason().cloned().unwrap_or_else(|| NO_REASON.into()));
+            (notes.source, notes.receives_elsewhere) = (Some(source.name.clone()), slot.receives);
+            (arrived.receives, arrived.first_received_at) = (slot.receives, slot.first_received_at);
+            if !source.is_fifo() {
+                arrived.aged_from = slot.aged_from;
+            }
+        }
+        Move::Redrive => {}
+        Move::RedriveAsNew(salt) => (notes.id_salt, arrived.sent_at) = (salt, at),
+    }
+    arrived.set_notes(notes);
+    arrived
+}
+
+fn definition_weight(queue: &Queue) -> u64 {
+    let pairs = queue.settings.tags.iter().chain(&queue.settings.sqs);
+    800 + pairs.map(|(key, value)| 8 + 2 * (key.len() + value.len()) as u64).sum::<u64>()
+}
+
+fn redrive_weight(task: &RedriveTask) -> u64 {
+    let filter = &task.plan.filter;
+    let texts = [&filter.group, &filter.contains, &filter.error_contains].into_iter().flatten();
+    (700 + 40 * filter.id.len() + 2 * texts.map(String::len).sum::<usize>()) as u64
+}

@@ -1,0 +1,137 @@
+//! A queue's messages, with an index for each state so that nothing has to scan them.
+
+use std::collections::BTreeSet;
+
+use ackq_core::{Counts, MessageState, Timestamp};
+
+use super::groups::{Change, Groups};
+use super::load::Load;
+use super::seq_set::SeqSet;
+use super::slot::Slot;
+use super::slots::Slots;
+
+#[derive(Default)]
+pub struct Backlog {
+    pub slots: Slots,
+    pub states: States,
+    pub load: Load,
+}
+
+/// Lists each slot under its state as of the last [`Backlog::wake_due`].
+#[derive(Default)]
+pub struct States {
+    pub ready: SeqSet,
+    pub groups: Groups,
+    delayed: BTreeSet<(Timestamp, u64)>,
+    in_flight: BTreeSet<(Timestamp, u64)>,
+    pub damaged: u64,
+}
+
+impl Backlog {
+    /// `total` is the load of all queues, which changes along with this one's.
+    pub fn insert(&mut self, slot: Slot, now: Timestamp, total: &mut Load) {
+        self.load.add(&slot);
+        total.add(&slot);
+        let in_flight = self.states.list(&slot, now);
+        if !slot.is_damaged() {
+            self.states
+                .tell_group(slot.group, Change { joined: Some(slot.seq), in_flight, ..Change::default() });
+        }
+        self.slots.insert(slot);
+    }
+
+    pub fn remove(&mut self, seq: u64, total: &mut Load) -> Option<Slot> {
+        let slot = self.slots.remove(seq)?;
+        self.load.subtract(&slot);
+        total.subtract(&slot);
+        let in_flight = self.states.unlist(&slot);
+        self.states.tell_group(slot.group, Change { left: Some(seq), in_flight, ..Change::default() });
+        Some(slot)
+    }
+
+    /// Changes a slot's state, notes or place. Its `seq`, group and age must stay.
+    pub fn update(&mut self, seq: u64, now: Timestamp, total: &mut Load, change: impl FnOnce(&mut Slot)) {
+        let Some(slot) = self.slots.get(seq) else { return };
+        let before = slot.clone();
+        change(slot);
+        let in_flight = self.states.unlist(&before) + self.states.list(slot, now);
+        let change = Change {
+            joined: (before.is_damaged() && !slot.is_damaged()).then_some(seq),
+            left: slot.is_damaged().then_some(seq),
+            in_flight,
+            served: slot.receives > before.receives,
+        };
+        self.states.tell_group(slot.group, change);
+        if slot.place != before.place || slot.weight() != before.weight() {
+            for load in [&mut self.load, total] {
+                load.subtract(&before);
+                load.add(slot);
+            }
+            let segment = slot.place.segment;
+            self.slots.cover(seq, segment);
+        }
+    }
+
+    /// Makes ready what was hidden until now or earlier.
+    pub fn wake_due(&mut self, now: Timestamp, fifo: bool) {
+        for in_flight in [0, -1] {
+            loop {
+                let hidden =
+                    if in_flight == 0 { &mut self.states.delayed } else { &mut self.states.in_flight };
+                let Some(&(_, seq)) = hidden.first().filter(|(visible_at, _)| *visible_at <= now) else {
+                    break;
+                };
+                hidden.pop_first();
+                self.states.ready.insert(seq);
+                if fifo && let Some(slot) = self.slots.get(seq) {
+                    self.states.tell_group(slot.group, Change { in_flight, ..Change::default() });
+                }
+            }
+        }
+    }
+}
+
+impl States {
+    pub fn counts(&self) -> Counts {
+        Counts {
+            ready: self.ready.len(),
+            in_flight: self.in_flight.len() as u64,
+            delayed: self.delayed.len() as u64,
+        }
+    }
+
+    pub fn next_visible_at(&self) -> Option<Timestamp> {
+        [self.delayed.first(), self.in_flight.first()].into_iter().flatten().map(|(at, _)| *at).min()
+    }
+
+    /// Returns the change in the number in flight.
+    fn list(&mut self, slot: &Slot, now: Timestamp) -> i32 {
+        let state = slot.state(now);
+        match state {
+            MessageState::Ready => self.ready.insert(slot.seq),
+            MessageState::Delayed => _ = self.delayed.insert((slot.visible_at, slot.seq)),
+            MessageState::InFlight => _ = self.in_flight.insert((slot.visible_at, slot.seq)),
+            MessageState::Damaged => self.damaged += 1,
+        }
+        i32::from(state == MessageState::InFlight)
+    }
+
+    /// Returns the change in the number in flight.
+    fn unlist(&mut self, slot: &Slot) -> i32 {
+        let hidden = (slot.visible_at, slot.seq);
+        if slot.is_damaged() {
+            self.damaged -= 1;
+        } else if slot.claim != 0 && self.in_flight.remove(&hidden) {
+            return -1;
+        } else if !self.ready.remove(slot.seq) {
+            self.delayed.remove(&hidden);
+        }
+        0
+    }
+
+    fn tell_group(&mut self, group: u64, change: Change) {
+        if group != 0 {
+            self.groups.change(group, change, &self.ready);
+        }
+    }
+}

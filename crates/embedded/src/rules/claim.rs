@@ -1,0 +1,165 @@
+use ackq_core::limits::{BATCH_BYTES_MAX, BATCH_ITEMS_MAX, RECEIVE_ATTEMPT_SECONDS};
+use ackq_core::*;
+use rand::RngExt;
+
+use super::memory::Attempt;
+use super::record::{Hiding, Move, Record};
+use super::remembered::Entry;
+use super::send::check_cap;
+use super::slot::Slot;
+use super::slots::Slots;
+use super::{QueueState, Rules};
+
+/// What one receive took.
+#[derive(Default)]
+pub struct Claim {
+    /// As they are after the claim.
+    pub slots: Vec<Slot>,
+    pub claimed_at: Timestamp,
+    /// It made dead letters, so if it took nothing, another try may.
+    pub made_dead_letters: bool,
+}
+
+impl Claim {
+    pub fn handle(&self, queue: QueueId, slot: &Slot) -> Handle {
+        Handle { queue, seq: slot.seq, sent_at: slot.sent_at, claimed_at: self.claimed_at, claim: slot.claim }
+    }
+}
+
+impl QueueState {
+    pub fn can_serve(&self, overlap_groups: bool) -> bool {
+        let states = &self.backlog.states;
+        let any = if self.definition.is_fifo() {
+            states.groups.any_servable(overlap_groups)
+        } else {
+            states.ready.len() > 0
+        };
+        any && !self.definition.settings.paused
+    }
+}
+
+impl Rules {
+    /// The queue must have caught up with the time.
+    pub fn claim(&mut self, id: QueueId, request: &Receive) -> Result<Claim> {
+        let (queue, now) = (self.queue(id)?, self.now);
+        let definition = &queue.definition;
+        let seconds =
+            request.visibility_timeout_seconds.unwrap_or(definition.settings.visibility_timeout_seconds);
+        let until = now.plus_seconds(seconds);
+        if let Some(most) =
+            request.in_flight_max.filter(|&most| queue.backlog.states.counts().in_flight >= most)
+        {
+            let text = format!("the queue has {most} messages in flight, which is the most for this request");
+            return Err(Error::new(ErrorCode::TooManyInFlight, text));
+        }
+        let attempt_id =
+            request.attempt_id.as_ref().filter(|_| definition.is_fifo() && !definition.settings.paused);
+        let attempt_key = attempt_id.map(|attempt_id| Fingerprint::of(&[attempt_id.as_bytes()]));
+        let (can_serve, last_attempt) =
+            (queue.can_serve(request.overlap_groups), self.last_attempt(definition));
+        if let Some(key) = attempt_key {
+            check_cap("receive attempts", self.memory_use.attempts, request.max, self.caps.attempts)?;
+            if let Some(repeated) = self.repeat_attempt(id, key, until) {
+                return Ok(repeated);
+            }
+        }
+        if !can_serve {
+            return Ok(Claim::default());
+        }
+
+        let (seqs, dead) = self.queue_mut(id)?.choose(request, last_attempt.map(|(count, _)| count));
+        let made_dead_letters = !dead.is_empty();
+        if let (Some((_, to)), true) = (last_attempt, made_dead_letters) {
+            self.move_messages(id, dead, to, Move::DeadLetter);
+        }
+        if seqs.is_empty() {
+            return Ok(Claim { made_dead_letters, ..Claim::default() });
+        }
+        let claim = self.random.random_range(1..u32::MAX);
+        self.emit(Record::Claimed { queue: id, seqs: seqs.clone(), claim, at: now, until });
+        if let Some(key) = attempt_key {
+            let value = Attempt { seqs: seqs.as_slice().into(), claim, claimed_at: now, visible_at: until };
+            self.emit(Record::Attempted { queue: id, entry: Entry { key, at: now, value } });
+        }
+        Ok(Claim { slots: self.queue_mut(id)?.copies(&seqs), claimed_at: now, made_dead_letters })
+    }
+
+    fn repeat_attempt(&mut self, id: QueueId, key: Fingerprint, until: Timestamp) -> Option<Claim> {
+        let now = self.now;
+        let queue = self.queue_mut(id).ok()?;
+        let attempt = queue.memory.attempts.get(key, RECEIVE_ATTEMPT_SECONDS, now)?.clone();
+        let mut slots = queue.copies(&attempt.seqs);
+        slots.retain(|slot| (slot.claim, slot.visible_at) == (attempt.claim, attempt.visible_at));
+        slots.retain(|slot| slot.state(now) == MessageState::InFlight);
+        if slots.len() != attempt.seqs.len() {
+            return None;
+        }
+        let hiding =
+            |slot: &Slot| Hiding { queue: id, seq: slot.seq, until, claim: slot.claim, refund: false };
+        self.emit(Record::Hidden { messages: slots.iter().map(hiding).collect(), reason: None });
+        let claimed_at = attempt.claimed_at;
+        // With the first call's time it takes that entry's place, so a repeat does not extend the window.
+        let entry = Entry { key, at: claimed_at, value: Attempt { visible_at: until, ..attempt } };
+        self.emit(Record::Attempted { queue: id, entry });
+        Some(Claim { slots, claimed_at, made_dead_letters: false })
+    }
+
+    /// After how many attempts the queue's messages become dead letters, and where they go.
+    pub(super) fn last_attempt(&self, queue: &Queue) -> Option<(u32, QueueId)> {
+        let settings = &queue.settings;
+        Some((settings.max_receives?, self.destination(queue, settings.dead_letter_queue.as_ref()?)?))
+    }
+
+    pub(super) fn move_messages(&mut self, queue: QueueId, seqs: Vec<u64>, to: QueueId, kind: Move) {
+        let first_seq = self.queues[&to].next_seq;
+        self.emit(Record::Moved { queue, seqs, to, first_seq, at: self.now, kind });
+    }
+}
+
+impl QueueState {
+    /// The messages to hand out, and those met on the way that have no attempt left.
+    fn choose(&mut self, request: &Receive, attempts_max: Option<u32>) -> (Vec<u64>, Vec<u64>) {
+        let (states, slots) = (&self.backlog.states, &mut self.backlog.slots);
+        if self.definition.is_fifo() {
+            choose(
+                states.groups.servable(request.overlap_groups, &states.ready),
+                slots,
+                request.max,
+                attempts_max,
+            )
+        } else {
+            choose(states.ready.iter(), slots, request.max, attempts_max)
+        }
+    }
+
+    fn copies(&mut self, seqs: &[u64]) -> Vec<Slot> {
+        let mut copies = Vec::with_capacity(seqs.len());
+        copies.extend(seqs.iter().filter_map(|&seq| self.backlog.slots.get(seq).cloned()));
+        copies
+    }
+}
+
+fn choose(
+    candidates: impl Iterator<Item = u64>,
+    slots: &mut Slots,
+    most: usize,
+    attempts_max: Option<u32>,
+) -> (Vec<u64>, Vec<u64>) {
+    let (mut chosen, mut dead, mut bytes) = (Vec::new(), Vec::new(), 0);
+    for seq in candidates {
+        let Some(slot) = slots.get(seq) else { continue };
+        if attempts_max.is_some_and(|most| slot.attempts() >= most) {
+            dead.push(seq);
+        } else {
+            bytes += slot.place.len as usize;
+            if bytes > BATCH_BYTES_MAX {
+                break;
+            }
+            chosen.push(seq);
+        }
+        if chosen.len() == most || dead.len() == BATCH_ITEMS_MAX {
+            break;
+        }
+    }
+    (chosen, dead)
+}

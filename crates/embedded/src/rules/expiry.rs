@@ -1,0 +1,68 @@
+//! What time alone does to a queue.
+
+use ackq_core::{QueueId, Timestamp};
+
+use super::Rules;
+use super::record::Record;
+
+/// Bounds the work of one command, so that a mass expiry holds up nobody.
+const FORGOTTEN_AT_ONCE: usize = 2048;
+/// Background work that nobody waits for is gathered over this long.
+const GATHER_MILLIS: u64 = 1000;
+
+impl Rules {
+    /// Makes ready the messages whose delay or claim has ended.
+    pub fn wake_due(&mut self, id: QueueId) {
+        let now = self.now;
+        let Ok(queue) = self.queue_mut(id) else { return };
+        if queue.backlog.states.next_visible_at().is_some_and(|at| at <= now) {
+            queue.backlog.wake_due(now, queue.definition.is_fifo());
+            self.touch(id);
+        }
+    }
+
+    /// Cheap, and true at least whenever [`Self::expire_some`] has something to do.
+    pub fn has_expired(&self, id: QueueId) -> bool {
+        let oldest = || self.queue(id).ok()?.backlog.slots.oldest_bound();
+        self.expired_through(id).is_some_and(|through| oldest().is_some_and(|oldest| oldest <= through))
+    }
+
+    /// Removes one chunk's messages that are past the retention. Says whether there were any.
+    pub fn expire_some(&mut self, id: QueueId) -> bool {
+        let Some(through) = self.expired_through(id) else { return false };
+        let Ok(queue) = self.queue_mut(id) else { return false };
+        let slots = &mut queue.backlog.slots;
+        let Some((_, chunk)) = slots.oldest().filter(|(oldest, _)| *oldest <= through) else { return false };
+        let mut seqs = Vec::new();
+        chunk.for_each(|slot| seqs.extend((slot.aged_from <= through).then_some(slot.seq)));
+        let name = (queue.definition.project.clone(), queue.definition.name.clone());
+        *self.effects.expired.entry(name).or_default() += seqs.len() as u64;
+        self.emit(Record::Removed { queue: id, seqs, expired: true });
+        true
+    }
+
+    /// Messages whose age counts from this time or earlier are past the queue's retention.
+    pub(super) fn expired_through(&self, id: QueueId) -> Option<Timestamp> {
+        let seconds = self.queue(id).ok()?.definition.settings.retention_seconds?;
+        let through = self.now.0.checked_sub(u64::from(seconds) * 1000)?;
+        (self.now >= self.expiry_held_until).then_some(Timestamp(through))
+    }
+
+    /// Forgets some of what the queue need no longer remember. Time alone decides that, so it is not logged.
+    pub fn forget_some(&mut self, id: QueueId) {
+        let Ok(queue) = self.queue(id) else { return };
+        let (definition, now) = (queue.definition.clone(), self.now);
+        self.remember(id, |memory| memory.forget(&definition.settings, now, FORGOTTEN_AT_ONCE));
+    }
+
+    /// When the queue next has something to expire or forget.
+    pub fn next_chore(&self, id: QueueId) -> Option<Timestamp> {
+        let queue = self.queue(id).ok()?;
+        let settings = &queue.definition.settings;
+        let expiry = settings.retention_seconds.and_then(|seconds| {
+            Some(queue.backlog.slots.oldest_bound()?.plus_seconds(seconds).max(self.expiry_held_until))
+        });
+        let due = expiry.into_iter().chain(queue.memory.next_forgetting(settings)).min()?;
+        Some(Timestamp(due.0.checked_next_multiple_of(GATHER_MILLIS)?))
+    }
+}

@@ -1,0 +1,98 @@
+//! Which FIFO groups can be served, and in what order.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use hashbrown::HashMap;
+
+use super::seq_set::SeqSet;
+
+#[derive(Default)]
+pub struct Groups {
+    groups: HashMap<u64, Group>,
+    /// Groups whose head is ready and that have nothing in flight, by turn.
+    free: BTreeMap<u64, u64>,
+    /// Groups whose head is ready while a later message is in flight, by turn.
+    overlapping: BTreeMap<u64, u64>,
+    turns: u64,
+}
+
+#[derive(Default)]
+struct Group {
+    seqs: BTreeSet<u64>,
+    in_flight: u32,
+    /// Lower for the group that was served, or made, longer ago.
+    turn: u64,
+    standing: Standing,
+}
+
+#[derive(Default, Clone, Copy, PartialEq)]
+enum Standing {
+    #[default]
+    Blocked,
+    Free,
+    Overlapping,
+}
+
+/// What happened to one message of a group.
+#[derive(Default)]
+pub struct Change {
+    pub joined: Option<u64>,
+    pub left: Option<u64>,
+    pub in_flight: i32,
+    pub served: bool,
+}
+
+impl Groups {
+    /// `ready` already shows the change.
+    pub fn change(&mut self, key: u64, change: Change, ready: &SeqSet) {
+        let group = self.groups.entry(key).or_default();
+        let before = (group.standing, group.turn);
+        if change.served || group.seqs.is_empty() {
+            self.turns += 1;
+            group.turn = self.turns;
+        }
+        group.seqs.extend(change.joined);
+        if let Some(seq) = change.left {
+            group.seqs.remove(&seq);
+        }
+        group.in_flight = group.in_flight.saturating_add_signed(change.in_flight);
+        group.standing = match group.seqs.first() {
+            Some(&head) if ready.contains(head) && group.in_flight == 0 => Standing::Free,
+            Some(&head) if ready.contains(head) => Standing::Overlapping,
+            _ => Standing::Blocked,
+        };
+        let after = (group.standing, group.turn);
+        if group.seqs.is_empty() {
+            self.groups.remove(&key);
+        }
+        if before != after {
+            self.list(before.0).map(|list| list.remove(&before.1));
+            self.list(after.0).map(|list| list.insert(after.1, key));
+        }
+    }
+
+    fn list(&mut self, standing: Standing) -> Option<&mut BTreeMap<u64, u64>> {
+        match standing {
+            Standing::Blocked => None,
+            Standing::Free => Some(&mut self.free),
+            Standing::Overlapping => Some(&mut self.overlapping),
+        }
+    }
+
+    pub fn any_servable(&self, overlap: bool) -> bool {
+        !self.free.is_empty() || (overlap && !self.overlapping.is_empty())
+    }
+
+    /// The ready run at the head of each group that can be served, in turn.
+    pub fn servable<'a>(&'a self, overlap: bool, ready: &'a SeqSet) -> impl Iterator<Item = u64> + 'a {
+        let mut free = self.free.iter().peekable();
+        let mut overlapping = self.overlapping.iter().take_while(move |_| overlap).peekable();
+        let in_turn = std::iter::from_fn(move || match (free.peek(), overlapping.peek()) {
+            (Some(first), Some(second)) if second < first => overlapping.next(),
+            (Some(_), _) => free.next(),
+            (None, _) => overlapping.next(),
+        });
+        in_turn
+            .flat_map(|(_, key)| self.groups[key].seqs.iter().copied().take_while(|&seq| ready.contains(seq)))
+    }
+}

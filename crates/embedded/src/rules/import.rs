@@ -1,0 +1,160 @@
+//! An import fills staged queues, which nobody can see, and then shows them all with one record.
+
+use std::sync::Arc;
+
+use ackq_core::limits::BATCH_ITEMS_MAX;
+use ackq_core::snapshot::{Imported, Item, StoredMessage};
+use ackq_core::*;
+
+use super::Rules;
+use super::memory::{Original, Reply};
+use super::record::{Record, RedriveTask};
+use super::remembered::Entry;
+use super::send::{check_cap, group_hash};
+use super::slot::{Notes, Packed, Place, Slot};
+
+/// Leaves a queue more numbers than it can ever use.
+const SEQ_MAX: u64 = 1 << 62;
+
+/// How far an import has come.
+#[derive(Default)]
+pub struct Importing {
+    pub imported: Imported,
+    queue: Option<Arc<Queue>>,
+    last_seq: u64,
+    next_seq: u64,
+    names: hashbrown::HashSet<(ProjectName, QueueName)>,
+}
+
+impl Rules {
+    pub fn import(
+        &mut self,
+        state: &mut Importing,
+        item: Item,
+        store_body: impl FnOnce(MessageId, &NewMessage) -> Place,
+    ) -> Result<()> {
+        let current = state.queue.clone().ok_or_else(|| Error::invalid("an item comes before any queue"));
+        match item {
+            Item::Queue { definition, next_seq, expired } => {
+                self.check_importable(&definition, next_seq)?;
+                if !state.names.insert((definition.project.clone(), definition.name.clone())) {
+                    return Err(taken(&definition));
+                }
+                let (queue, definition) = (definition.id, Arc::<Queue>::from(definition));
+                (state.queue, state.last_seq, state.next_seq) = (Some(definition.clone()), 0, next_seq);
+                state.imported.queues += 1;
+                self.emit(Record::Defined { definition, staged: true });
+                self.emit(Record::Counters { queue, next_seq, expired: expired.min(SEQ_MAX) });
+            }
+            Item::Message(stored) => {
+                let (queue, content) = (current?, stored.content()?);
+                if stored.seq <= state.last_seq || stored.seq >= state.next_seq {
+                    return Err(Error::invalid(format!("message {} is out of order", stored.message_id)));
+                }
+                (state.last_seq, state.imported.messages) = (stored.seq, state.imported.messages + 1);
+                let slot =
+                    slot(&stored, store_body(stored.message_id, &content), group_hash(&queue, &content));
+                self.emit(Record::Put { queue: queue.id, slots: Packed::new([&slot]) });
+            }
+            Item::Dedup { key, at, message_id, seq } => {
+                check_cap("deduplication IDs", self.memory_use.dedup, 1, self.caps.dedup)?;
+                let entries = vec![Entry { key, at, value: Original { id: message_id.into_bytes(), seq } }];
+                self.emit(Record::Dedup { queue: current?.id, entries });
+            }
+            Item::Reply { key, at, sequence, content, sent } => {
+                if !(1..=BATCH_ITEMS_MAX).contains(&sent.len()) {
+                    return Err(Error::invalid(format!("a reply lists 1 to {BATCH_ITEMS_MAX} messages")));
+                }
+                check_cap(
+                    "results for idempotency keys",
+                    self.memory_use.replies,
+                    sent.len(),
+                    self.caps.replies,
+                )?;
+                let entry = Entry { key, at, value: Reply::new(content, sequence, &sent) };
+                self.emit(Record::Replied { queue: current?.id, entry });
+            }
+            Item::Redrive { progress, plan, next_seq, end_seq } => {
+                plan.check()?;
+                let task = Box::new(RedriveTask { progress: *progress, plan: *plan, next_seq, end_seq });
+                self.emit(Record::Redrive { queue: current?.id, task });
+            }
+            Item::Document(document) => {
+                document.check()?;
+                self.emit(Record::Document { document, staged: true });
+            }
+        }
+        Ok(())
+    }
+
+    fn check_importable(&self, queue: &Queue, next_seq: u64) -> Result<()> {
+        if self.queues.contains_key(&queue.id) || self.named(&queue.project, queue.name.as_str()).is_some() {
+            return Err(taken(queue));
+        }
+        if !(1..SEQ_MAX).contains(&next_seq) || queue.revision >= SEQ_MAX {
+            return Err(Error::invalid(format!("the counters of \"{}\" are out of range", queue.name)));
+        }
+        QueueType::for_new_queue(&queue.name, Some(queue.kind))?;
+        queue.settings.check(queue.kind)
+    }
+
+    /// Shows what is staged, unless a name was taken meanwhile.
+    pub fn finish_import(&mut self) -> Result<()> {
+        for queue in self.queues.values().filter(|queue| queue.staged).map(|queue| &queue.definition) {
+            if self.named(&queue.project, queue.name.as_str()).is_some() {
+                return Err(taken(queue));
+            }
+        }
+        let clashes = |staged: &&Document| {
+            self.document(staged).is_some_and(|kept| Some(kept) != staged.value.as_deref())
+        };
+        if let Some(Document { kind, key, .. }) = self.staged_documents.iter().find(clashes) {
+            return Err(Error::new(
+                ErrorCode::Conflict,
+                format!("the {kind:?} record {key:?} exists already"),
+            ));
+        }
+        self.emit(Record::ImportEnded { keep: true });
+        Ok(())
+    }
+
+    /// Drops what an earlier import left staged, in the log too.
+    pub fn start_import(&mut self) -> Importing {
+        self.emit(Record::ImportEnded { keep: false });
+        Importing::default()
+    }
+
+    /// Needs no record, and so no room: recovery does the same, and the next import logs it.
+    pub fn abandon_import(&mut self) {
+        self.apply(Record::ImportEnded { keep: false });
+    }
+}
+
+fn taken(queue: &Queue) -> Error {
+    let text =
+        format!("the queue \"{}\" ({}) exists already; an import only adds queues", queue.name, queue.id);
+    Error::new(ErrorCode::QueueExists, text)
+}
+
+fn slot(stored: &StoredMessage, place: Place, group: u64) -> Slot {
+    let mut slot = Slot {
+        seq: stored.seq,
+        place,
+        sent_at: stored.sent_at,
+        aged_from: stored.aged_from.unwrap_or(stored.sent_at),
+        group,
+        visible_at: stored.hidden_until.unwrap_or_default(),
+        claim: stored.claim.unwrap_or(0),
+        receives: stored.receive_count,
+        first_received_at: stored.first_received_at.unwrap_or_default(),
+        notes: None,
+    };
+    slot.set_notes(Notes {
+        reason: stored.last_error.as_deref().map(Into::into),
+        source: stored.source_queue.clone(),
+        receives_elsewhere: stored.receives_elsewhere,
+        id_salt: 0,
+        damaged: stored.damaged,
+    });
+    slot
+}

@@ -1,0 +1,42 @@
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+
+use super::slot::Slot;
+
+/// What some messages cost on disk.
+#[derive(Default)]
+pub struct Load {
+    /// The bytes of their bodies in each segment that has any.
+    pub segments: BTreeMap<u32, u64>,
+    pub body_bytes: u64,
+    /// A generous estimate of their bytes in a checkpoint.
+    pub index_bytes: u64,
+}
+
+impl Load {
+    pub fn add(&mut self, slot: &Slot) {
+        *self.segments.entry(slot.place.segment).or_default() += u64::from(slot.place.len);
+        self.body_bytes += u64::from(slot.place.len);
+        self.index_bytes += slot.weight();
+    }
+
+    pub fn subtract(&mut self, slot: &Slot) {
+        self.free(slot.place.segment, slot.place.len.into());
+        self.index_bytes -= slot.weight();
+    }
+
+    pub fn subtract_all(&mut self, part: &Load) {
+        part.segments.iter().for_each(|(&segment, &bytes)| self.free(segment, bytes));
+        self.index_bytes -= part.index_bytes;
+    }
+
+    fn free(&mut self, segment: u32, bytes: u64) {
+        self.body_bytes -= bytes;
+        if let Entry::Occupied(mut live) = self.segments.entry(segment) {
+            *live.get_mut() -= bytes;
+            if *live.get() == 0 {
+                live.remove();
+            }
+        }
+    }
+}

@@ -1,0 +1,182 @@
+//! Commands on queues as wholes, and on small records.
+
+use std::ops::Bound;
+use std::sync::Arc;
+
+use ackq_core::*;
+use rand::Rng;
+
+use super::Rules;
+use super::record::Record;
+use super::slot::{Packed, Place, Slot};
+
+impl Rules {
+    pub fn find(&self, project: &ProjectName, name_or_id: &str) -> Result<&Arc<Queue>> {
+        let by_id =
+            || self.queue(name_or_id.parse().ok()?).ok().filter(|queue| queue.definition.project == *project);
+        let found = self.named(project, name_or_id).or_else(by_id);
+        found.map(|queue| &queue.definition).ok_or_else(|| Error::queue_not_found(name_or_id))
+    }
+
+    pub fn named_queue(&self, project: &ProjectName, name: &QueueName) -> Option<Arc<Queue>> {
+        self.named(project, name.as_str()).map(|queue| queue.definition.clone())
+    }
+
+    pub fn list(&self, project: &ProjectName, listing: &Listing) -> Vec<Arc<Queue>> {
+        let Some(names) = self.names.get(project) else { return Vec::new() };
+        let first = listing.prefix.as_str().max(listing.after.as_deref().unwrap_or_default());
+        names
+            .range::<str, _>((Bound::Included(first), Bound::Unbounded))
+            .take_while(|(name, _)| name.as_str().starts_with(&listing.prefix))
+            .map(|(_, id)| &self.queues[id].definition)
+            .filter(|queue| listing.includes(queue))
+            .take(listing.limit)
+            .cloned()
+            .collect()
+    }
+
+    pub fn stats(&mut self, id: QueueId) -> Result<QueueStats> {
+        self.wake_due(id);
+        let now = self.now;
+        let queue = self.queue_mut(id)?;
+        let (states, slots) = (&queue.backlog.states, &mut queue.backlog.slots);
+        let oldest_age_seconds = slots.oldest().map(|(oldest, _)| now.since(oldest).as_secs());
+        Ok(QueueStats {
+            counts: states.counts(),
+            oldest_age_seconds,
+            expired: queue.expired,
+            damaged: states.damaged,
+        })
+    }
+
+    pub fn create(
+        &mut self,
+        project: &ProjectName,
+        name: &QueueName,
+        kind: QueueType,
+        settings: Settings,
+    ) -> Result<Created> {
+        settings.check(kind)?;
+        if let Some(queue) = self.named_queue(project, name) {
+            return Ok(Created { queue, is_new: false });
+        }
+        let queue = Arc::new(Queue {
+            id: QueueId::from_bits(self.random.next_u64()),
+            project: project.clone(),
+            name: name.clone(),
+            kind: QueueType::for_new_queue(name, Some(kind))?,
+            settings,
+            created_at: self.now,
+            modified_at: self.now,
+            revision: 1,
+        });
+        self.check_dead_letter_queue(&queue)?;
+        self.emit(Record::Defined { definition: queue.clone(), staged: false });
+        Ok(Created { queue, is_new: true })
+    }
+
+    pub fn update(&mut self, seen: &Queue, settings: Settings) -> Result<Arc<Queue>> {
+        let current = &self.queue(seen.id)?.definition;
+        settings.check(current.kind)?;
+        if current.revision != seen.revision {
+            return Err(Error::new(
+                ErrorCode::Conflict,
+                "the queue's settings were changed meanwhile; try again",
+            ));
+        }
+        let changed =
+            Queue { settings, modified_at: self.now, revision: current.revision + 1, ..(**current).clone() };
+        if changed.settings.dead_letter_queue != current.settings.dead_letter_queue {
+            self.check_dead_letter_queue(&changed)?;
+        }
+        let definition = Arc::new(changed);
+        self.emit(Record::Defined { definition: definition.clone(), staged: false });
+        Ok(definition)
+    }
+
+    fn check_dead_letter_queue(&self, queue: &Queue) -> Result<()> {
+        let Some(name) = queue.settings.dead_letter_queue.as_ref().filter(|name| **name != queue.name) else {
+            return Ok(());
+        };
+        let target = self.named(&queue.project, name.as_str()).ok_or_else(|| {
+            Error::invalid(format!("the dead-letter queue \"{name}\" does not exist; create it first"))
+        })?;
+        queue.check_can_move_to(&target.definition)
+    }
+
+    pub fn delete(&mut self, queue: QueueId) -> Result<()> {
+        self.queue(queue)?;
+        self.emit(Record::Deleted { queue });
+        Ok(())
+    }
+
+    pub fn purge(&mut self, queue: QueueId) -> Result<u64> {
+        let states = &self.queue(queue)?.backlog.states;
+        let count = states.counts().total() + states.damaged;
+        self.emit(Record::Purged { queue });
+        Ok(count)
+    }
+
+    /// Removes those of `seqs` that are still there, and says how many that was.
+    pub fn remove(&mut self, queue: QueueId, mut seqs: Vec<u64>) -> Result<u64> {
+        let slots = &mut self.queue_mut(queue)?.backlog.slots;
+        seqs.retain(|&seq| slots.get(seq).is_some());
+        let count = seqs.len() as u64;
+        if count > 0 {
+            self.emit(Record::Removed { queue, seqs, expired: false });
+        }
+        Ok(count)
+    }
+
+    /// The message, if it is still in its queue with its body at `place`.
+    pub fn slot_at(&mut self, queue: QueueId, seq: u64, place: Place) -> Option<&Slot> {
+        self.queues
+            .get_mut(&queue)?
+            .backlog
+            .slots
+            .get(seq)
+            .map(|slot| &*slot)
+            .filter(|slot| slot.place == place)
+    }
+
+    /// Takes a message whose body at `place` is damaged out of delivery. Says whether that is news.
+    pub fn set_aside(&mut self, queue: QueueId, seq: u64, place: Place, reason: &str) -> bool {
+        let is_news = self.slot_at(queue, seq, place).is_some_and(|slot| !slot.is_damaged());
+        if is_news {
+            self.emit(Record::SetAside { queue, seq, reason: reason.into() });
+        }
+        is_news
+    }
+
+    /// Points messages at copies of their bodies. `moves` is in order of `seq`.
+    pub fn relocate(&mut self, queue: QueueId, moves: impl Iterator<Item = (u64, Place)>) {
+        let Some(state) = self.queues.get_mut(&queue) else { return };
+        let moved = |(seq, place)| Some(Slot { place, ..state.backlog.slots.get(seq)?.clone() });
+        let slots: Vec<_> = moves.filter_map(moved).collect();
+        self.emit(Record::Put { queue, slots: Packed::new(&slots) });
+    }
+
+    pub fn put_document(&mut self, document: Document, expected: Option<&str>) -> Result<()> {
+        document.check()?;
+        if self.document(&document) != expected {
+            return Err(Error::new(ErrorCode::Conflict, "the record was changed meanwhile; try again"));
+        }
+        self.emit(Record::Document { document, staged: false });
+        Ok(())
+    }
+
+    /// The stored value under the key of `like`.
+    pub(super) fn document(&self, like: &Document) -> Option<&str> {
+        self.documents.get(&(like.kind.clone(), like.project.clone(), like.key.clone())).map(String::as_str)
+    }
+
+    pub fn documents(&self, wanted: impl Fn(&str, &ProjectName) -> bool) -> Vec<Document> {
+        let documents = self.documents.iter().filter(|((kind, project, _), _)| wanted(kind, project));
+        documents
+            .map(|(key, value)| {
+                let (kind, project, key) = key.clone();
+                Document { kind, project, key, value: Some(value.clone()) }
+            })
+            .collect()
+    }
+}

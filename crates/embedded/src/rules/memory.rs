@@ -1,0 +1,134 @@
+//! What a queue remembers apart from its messages, so that a repeated request does no harm.
+
+use std::sync::Arc;
+
+use ackq_core::limits::{IDEMPOTENCY_SECONDS, RECEIVE_ATTEMPT_SECONDS};
+use ackq_core::{MessageId, Sent, Settings, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use super::remembered::{Remembered, Units};
+
+/// The first message that had a deduplication ID.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct Original {
+    pub id: [u8; 16],
+    pub seq: u64,
+}
+
+/// The reply that an idempotency key, or a producer's last batch, was given.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Reply {
+    pub content: u64,
+    pub sequence: Option<u64>,
+    /// Each message's result, with zero for no `seq`, and whether it was a duplicate.
+    sent: Arc<[(Original, bool)]>,
+}
+
+impl Reply {
+    pub fn new(content: u64, sequence: Option<u64>, sent: &[Sent]) -> Self {
+        let compact = |sent: &Sent| {
+            (Original { id: sent.message_id.into_bytes(), seq: sent.seq.unwrap_or(0) }, sent.duplicate)
+        };
+        Self { content, sequence, sent: sent.iter().map(compact).collect() }
+    }
+
+    pub fn sent(&self) -> Vec<Sent> {
+        self.sent.iter().map(|(original, duplicate)| original.as_sent(*duplicate)).collect()
+    }
+}
+
+impl Original {
+    pub fn as_sent(&self, duplicate: bool) -> Sent {
+        Sent {
+            message_id: MessageId::from_bytes(self.id),
+            seq: (self.seq != 0).then_some(self.seq),
+            duplicate,
+        }
+    }
+}
+
+/// What a FIFO receive with an attempt ID claimed.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Attempt {
+    pub seqs: Arc<[u64]>,
+    pub claim: u32,
+    pub claimed_at: Timestamp,
+    pub visible_at: Timestamp,
+}
+
+impl Units for Original {
+    fn units(&self) -> u64 {
+        1
+    }
+}
+
+impl Units for Reply {
+    fn units(&self) -> u64 {
+        self.sent.len() as u64
+    }
+}
+
+impl Units for Attempt {
+    fn units(&self) -> u64 {
+        self.seqs.len() as u64
+    }
+}
+
+#[derive(Default)]
+pub struct Memory {
+    pub dedup: Remembered<Original>,
+    pub keys: Remembered<Reply>,
+    pub producers: Remembered<Reply>,
+    pub attempts: Remembered<Attempt>,
+}
+
+/// How many messages are remembered, for each cap.
+#[derive(Debug, Default, Clone, Copy)]
+pub struct MemoryUse {
+    pub dedup: u64,
+    pub replies: u64,
+    pub attempts: u64,
+}
+
+impl MemoryUse {
+    pub fn replace(&mut self, before: Self, after: Self) {
+        self.dedup = self.dedup - before.dedup + after.dedup;
+        self.replies = self.replies - before.replies + after.replies;
+        self.attempts = self.attempts - before.attempts + after.attempts;
+    }
+
+    /// A generous estimate of their bytes in a checkpoint.
+    pub fn weight(&self) -> u64 {
+        self.dedup * 44 + (self.replies + self.attempts) * 60
+    }
+}
+
+impl Memory {
+    pub fn used(&self) -> MemoryUse {
+        let replies = self.keys.units() + self.producers.units();
+        MemoryUse { dedup: self.dedup.units(), replies, attempts: self.attempts.units() }
+    }
+
+    pub fn replies(&mut self, sequence: Option<u64>) -> &mut Remembered<Reply> {
+        if sequence.is_some() { &mut self.producers } else { &mut self.keys }
+    }
+
+    pub fn forget(&mut self, settings: &Settings, now: Timestamp, most: usize) {
+        self.dedup.forget(settings.dedup_window_seconds, now, most);
+        self.keys.forget(IDEMPOTENCY_SECONDS, now, most);
+        self.producers.forget(IDEMPOTENCY_SECONDS, now, most);
+        self.attempts.forget(RECEIVE_ATTEMPT_SECONDS, now, most);
+    }
+
+    pub fn next_forgetting(&self, settings: &Settings) -> Option<Timestamp> {
+        [
+            (self.dedup.oldest(), settings.dedup_window_seconds),
+            (self.keys.oldest(), IDEMPOTENCY_SECONDS),
+            (self.producers.oldest(), IDEMPOTENCY_SECONDS),
+            (self.attempts.oldest(), RECEIVE_ATTEMPT_SECONDS),
+        ]
+        .into_iter()
+        .filter_map(|(oldest, seconds)| Some(oldest?.plus_seconds(seconds)))
+        .min()
+    }
+}

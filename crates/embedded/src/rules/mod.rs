@@ -1,0 +1,155 @@
+//! The queue rules: a state machine that does no I/O and reads no clock.
+//!
+//! A command decides what happens and emits [`Record`]s. Applying a record is the only thing that changes
+//! stored state, and recovery applies the same records through the same code.
+
+mod apply;
+mod backlog;
+mod claim;
+mod expiry;
+mod groups;
+mod image;
+mod import;
+mod load;
+mod manage;
+mod memory;
+mod record;
+mod redrive;
+mod remembered;
+mod salvage;
+mod send;
+mod seq_set;
+mod settle;
+mod slot;
+mod slots;
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
+
+use ackq_core::{Document, Error, ProjectName, Queue, QueueId, QueueName, Result, Timestamp};
+use rand::rngs::StdRng;
+
+use backlog::Backlog;
+pub use claim::Claim;
+pub use image::{Image, QueueImage};
+pub use load::Load;
+use memory::{Memory, MemoryUse};
+pub use record::{Record, RedriveTask};
+pub use send::Caps;
+pub use slot::{Place, Slot};
+pub use slots::Chunk;
+
+pub struct Rules {
+    /// Set by the caller before each command. It never goes back.
+    pub now: Timestamp,
+    /// Nothing expires before this.
+    pub expiry_held_until: Timestamp,
+    pub caps: Caps,
+    pub effects: Effects,
+    random: StdRng,
+    queues: BTreeMap<QueueId, Box<QueueState>>,
+    /// Every queue that is not staged.
+    names: BTreeMap<ProjectName, BTreeMap<QueueName, QueueId>>,
+    documents: BTreeMap<(String, ProjectName, String), String>,
+    staged_documents: Vec<Document>,
+    redriving: BTreeSet<QueueId>,
+    load: Load,
+    memory_use: MemoryUse,
+    /// A generous estimate of the bytes that definitions, redrives and documents take in a checkpoint.
+    catalog_bytes: u64,
+}
+
+/// What commands leave for the caller to carry out.
+#[derive(Default)]
+pub struct Effects {
+    /// Encoded records, to be logged in one frame.
+    pub records: Vec<u8>,
+    /// Queues whose messages, settings or deadlines may have changed.
+    pub touched: Vec<QueueId>,
+    /// Large structures that are no longer needed, to be dropped where that delays nobody.
+    pub trash: Vec<Box<dyn Send>>,
+    /// Expiries that are still to be reported.
+    pub expired: BTreeMap<(ProjectName, QueueName), u64>,
+}
+
+pub struct QueueState {
+    pub definition: Arc<Queue>,
+    pub next_seq: u64,
+    pub backlog: Backlog,
+    staged: bool,
+    expired: u64,
+    memory: Memory,
+    /// Oldest first.
+    redrives: VecDeque<RedriveTask>,
+}
+
+impl Rules {
+    pub fn new(random: StdRng) -> Self {
+        Self {
+            now: Timestamp::default(),
+            expiry_held_until: Timestamp::default(),
+            caps: Caps::default(),
+            effects: Effects::default(),
+            random,
+            queues: BTreeMap::new(),
+            names: BTreeMap::new(),
+            documents: BTreeMap::new(),
+            staged_documents: Vec::new(),
+            redriving: BTreeSet::new(),
+            load: Load::default(),
+            memory_use: MemoryUse::default(),
+            catalog_bytes: 0,
+        }
+    }
+
+    pub fn load(&self) -> &Load {
+        &self.load
+    }
+
+    /// A generous estimate of the size of a checkpoint taken now.
+    pub fn checkpoint_bytes(&self) -> u64 {
+        self.load.index_bytes + self.memory_use.weight() + self.catalog_bytes
+    }
+
+    /// Staged queues too.
+    pub fn all_queues(&self) -> &BTreeMap<QueueId, Box<QueueState>> {
+        &self.queues
+    }
+
+    pub fn queue(&self, id: QueueId) -> Result<&QueueState> {
+        self.queues.get(&id).filter(|queue| !queue.staged).map(|queue| &**queue).ok_or_else(|| gone(id))
+    }
+
+    fn queue_mut(&mut self, id: QueueId) -> Result<&mut QueueState> {
+        self.queues
+            .get_mut(&id)
+            .filter(|queue| !queue.staged)
+            .map(|queue| &mut **queue)
+            .ok_or_else(|| gone(id))
+    }
+
+    fn named(&self, project: &ProjectName, name: &str) -> Option<&QueueState> {
+        self.queue(*self.names.get(project)?.get(name)?).ok()
+    }
+
+    /// The queue called `name` beside `source`, if messages may move there.
+    fn destination(&self, source: &Queue, name: &QueueName) -> Option<QueueId> {
+        let target = &self.named(&source.project, name.as_str())?.definition;
+        (target.id != source.id && target.kind == source.kind).then_some(target.id)
+    }
+
+    fn emit(&mut self, record: Record) {
+        crate::encode_into(&mut self.effects.records, &record);
+        self.apply(record);
+    }
+
+    fn touch(&mut self, id: QueueId) {
+        if self.effects.touched.last() != Some(&id) {
+            self.effects.touched.push(id);
+        }
+    }
+}
+
+fn gone(id: QueueId) -> Error {
+    Error::queue_not_found(id)
+}

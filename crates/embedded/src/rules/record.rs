@@ -1,0 +1,158 @@
+//! The log's vocabulary. A record is an outcome, not a request, so replaying it decides nothing anew.
+//!
+//! This is the disk format: variants and fields are stored by position.
+
+use std::sync::Arc;
+
+use ackq_core::{Document, Queue, QueueId, Redrive, RedrivePlan, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use super::memory::{Attempt, Original, Reply};
+use super::remembered::Entry;
+use super::slot::Packed;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum Record {
+    /// Makes a queue or changes its settings. A staged queue belongs to an unfinished import.
+    Defined {
+        #[serde(with = "json")]
+        definition: Arc<Queue>,
+        staged: bool,
+    },
+    Deleted {
+        queue: QueueId,
+    },
+    Counters {
+        queue: QueueId,
+        next_seq: u64,
+        expired: u64,
+    },
+    /// Adds each slot, or replaces the one with its `seq`: a send, a checkpoint's chunk or a relocation.
+    Put {
+        queue: QueueId,
+        slots: Packed,
+    },
+    Claimed {
+        queue: QueueId,
+        seqs: Vec<u64>,
+        claim: u32,
+        at: Timestamp,
+        until: Timestamp,
+    },
+    /// Visibility changes and releases.
+    Hidden {
+        messages: Vec<Hiding>,
+        reason: Option<Arc<str>>,
+    },
+    Removed {
+        queue: QueueId,
+        seqs: Vec<u64>,
+        expired: bool,
+    },
+    /// The messages take `first_seq` and the numbers after it in their new queue.
+    Moved {
+        queue: QueueId,
+        seqs: Vec<u64>,
+        to: QueueId,
+        first_seq: u64,
+        at: Timestamp,
+        kind: Move,
+    },
+    Purged {
+        queue: QueueId,
+    },
+    SetAside {
+        queue: QueueId,
+        seq: u64,
+        reason: Arc<str>,
+    },
+    Dedup {
+        queue: QueueId,
+        entries: Vec<Entry<Original>>,
+    },
+    Replied {
+        queue: QueueId,
+        entry: Entry<Reply>,
+    },
+    Attempted {
+        queue: QueueId,
+        entry: Entry<Attempt>,
+    },
+    /// Adds a redrive, or replaces the one with its ID.
+    Redrive {
+        queue: QueueId,
+        #[serde(with = "json")]
+        task: Box<RedriveTask>,
+    },
+    RedriveAdvanced {
+        queue: QueueId,
+        next_seq: u64,
+        moved: u64,
+    },
+    Document {
+        document: Document,
+        staged: bool,
+    },
+    /// Shows everything that is staged, or drops it.
+    ImportEnded {
+        keep: bool,
+    },
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Hiding {
+    pub queue: QueueId,
+    pub seq: u64,
+    pub until: Timestamp,
+    /// Zero for a release.
+    pub claim: u32,
+    /// Takes one off the receive count.
+    pub refund: bool,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub enum Move {
+    DeadLetter,
+    Redrive,
+    /// A redrive that gives new IDs, made with this salt, and a new time of sending.
+    RedriveAsNew(u64),
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RedriveTask {
+    pub progress: Redrive,
+    pub plan: RedrivePlan,
+    /// The messages still to be looked at are `next_seq..end_seq`.
+    pub next_seq: u64,
+    pub end_seq: u64,
+}
+
+impl Record {
+    /// Reads the records of one frame or one piece of a checkpoint.
+    pub fn decode_all(mut bytes: &[u8]) -> impl Iterator<Item = postcard::Result<Record>> {
+        std::iter::from_fn(move || {
+            let taken = (!bytes.is_empty()).then(|| postcard::take_from_bytes(std::mem::take(&mut bytes)))?;
+            Some(taken.map(|(record, rest)| {
+                bytes = rest;
+                record
+            }))
+        })
+    }
+}
+
+/// Rare records that gain fields over time are stored as JSON, which names them.
+mod json {
+    use serde::de::DeserializeOwned;
+    use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
+
+    pub fn serialize<T: Serialize, S: Serializer>(value: &T, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&serde_json::to_string(value).map_err(ser::Error::custom)?)
+    }
+
+    pub fn deserialize<'de, T: DeserializeOwned, D: Deserializer<'de>>(
+        deserializer: D,
+    ) -> Result<T, D::Error> {
+        serde_json::from_str(<&str>::deserialize(deserializer)?).map_err(de::Error::custom)
+    }
+}

@@ -1,0 +1,117 @@
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use ackq_core::*;
+use rand::{Rng, RngExt};
+use uuid::Uuid;
+
+use super::Rules;
+use super::record::{Move, Record, RedriveTask};
+
+impl Rules {
+    /// Checks all that can be checked before the messages are counted.
+    pub fn check_redrive(&self, id: QueueId, plan: &RedrivePlan) -> Result<()> {
+        plan.check()?;
+        let source = &self.queue(id)?.definition;
+        if let Some(name) = &plan.to {
+            let target =
+                self.named(&source.project, name.as_str()).ok_or_else(|| Error::queue_not_found(name))?;
+            source.check_can_move_to(&target.definition)?;
+            if *name == source.name {
+                return Err(Error::invalid("a queue cannot be redriven into itself"));
+            }
+        }
+        if self.redriving.contains(&id) {
+            let text = format!("a redrive of \"{}\" is running; wait for it or cancel it", source.name);
+            return Err(Error::new(ErrorCode::RedriveRunning, text));
+        }
+        Ok(())
+    }
+
+    /// The `total` messages that pass the plan's filter lie within `seqs`.
+    pub fn start_redrive(
+        &mut self,
+        queue: QueueId,
+        plan: RedrivePlan,
+        seqs: Range<u64>,
+        total: u64,
+    ) -> Result<Redrive> {
+        self.check_redrive(queue, &plan)?;
+        let progress = Redrive {
+            id: uuid::Builder::from_random_bytes(self.random.random()).into_uuid(),
+            status: if total == 0 { RedriveStatus::Completed } else { RedriveStatus::Running },
+            moved: 0,
+            total,
+            started_at: self.now,
+            to: plan.to.clone(),
+            rate_per_second: plan.rate_per_second,
+            failure: None,
+        };
+        let task = RedriveTask { progress: progress.clone(), plan, next_seq: seqs.start, end_seq: seqs.end };
+        self.emit(Record::Redrive { queue, task: Box::new(task) });
+        Ok(progress)
+    }
+
+    pub fn redrives(&self, id: QueueId) -> Result<Vec<Redrive>> {
+        Ok(self.queue(id)?.redrives.iter().rev().map(|task| task.progress.clone()).collect())
+    }
+
+    pub fn running_redrives(&self) -> impl Iterator<Item = (QueueId, &RedriveTask)> {
+        self.redriving.iter().filter_map(|&id| Some((id, self.running_redrive(id, None)?)))
+    }
+
+    pub fn running_redrive(&self, queue: QueueId, id: Option<Uuid>) -> Option<&RedriveTask> {
+        let task = self.queue(queue).ok()?.redrives.back()?;
+        (task.progress.status == RedriveStatus::Running && id.is_none_or(|id| id == task.progress.id))
+            .then_some(task)
+    }
+
+    pub fn cancel_redrive(&mut self, queue: QueueId, id: Option<Uuid>) -> Result<Redrive> {
+        let name = &self.queue(queue)?.definition.name;
+        let not_running =
+            || Error::new(ErrorCode::RedriveNotFound, format!("no such redrive of \"{name}\" is running"));
+        let mut task = self.running_redrive(queue, id).ok_or_else(not_running)?.clone();
+        task.progress.status = RedriveStatus::Cancelled;
+        let progress = task.progress.clone();
+        self.emit(Record::Redrive { queue, task: Box::new(task) });
+        Ok(progress)
+    }
+
+    /// Moves `seqs`, which are all that pass the filter before `next_seq`.
+    pub fn advance_redrive(&mut self, queue: QueueId, id: Uuid, seqs: &[u64], next_seq: u64) {
+        let Some(mut task) = self.running_redrive(queue, Some(id)).cloned() else { return };
+        let source = self.queues[&queue].definition.clone();
+        let failure_before = task.progress.failure.clone();
+        let mut moves = BTreeMap::<QueueId, Vec<u64>>::new();
+        task.next_seq = next_seq;
+        for &seq in seqs {
+            let slot = self.queue_mut(queue).ok().and_then(|queue| queue.backlog.slots.get(seq));
+            let Some(slot) = slot.filter(|slot| !slot.is_damaged()) else { continue };
+            let name = task.plan.to.as_ref().or(slot.source()).cloned();
+            match (name.as_ref().and_then(|name| self.destination(&source, name)), name) {
+                (Some(to), _) => moves.entry(to).or_default().push(seq),
+                (None, None) => task.progress.failure = Some(RedriveFailure::NoSource),
+                (None, Some(queue)) => {
+                    task.progress.failure = Some(RedriveFailure::DestinationMissing { queue })
+                }
+            }
+        }
+        for (to, seqs) in moves {
+            task.progress.moved += seqs.len() as u64;
+            let kind = if task.plan.as_new {
+                Move::RedriveAsNew(self.random.next_u64().max(1))
+            } else {
+                Move::Redrive
+            };
+            self.move_messages(queue, seqs, to, kind);
+        }
+        let Redrive { moved, total, failure, .. } = &task.progress;
+        if moved >= total || next_seq >= task.end_seq || (failure.is_some() && task.plan.to.is_some()) {
+            task.progress.status =
+                if failure.is_some() { RedriveStatus::Failed } else { RedriveStatus::Completed };
+        } else if *failure == failure_before {
+            return self.emit(Record::RedriveAdvanced { queue, next_seq, moved: *moved });
+        }
+        self.emit(Record::Redrive { queue, task: Box::new(task) });
+    }
+}

@@ -1,0 +1,194 @@
+//! Keys that are remembered for a time and then forgotten, oldest first.
+
+use std::collections::VecDeque;
+use std::hash::BuildHasher;
+use std::sync::Arc;
+
+use ackq_core::{Fingerprint, Timestamp};
+use hashbrown::{DefaultHashBuilder, HashTable};
+use serde::{Deserialize, Serialize};
+
+const PAGE_ENTRIES: usize = 1024;
+/// A table that grows rehashes all that it holds, so many small ones keep each pause short.
+const SHARDS: usize = 128;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Entry<V> {
+    pub key: Fingerprint,
+    pub at: Timestamp,
+    pub value: V,
+}
+
+/// How many messages a remembered value speaks of. Caps and checkpoint sizes count these.
+pub trait Units {
+    fn units(&self) -> u64;
+}
+
+/// The entries in order of arrival. Cheap to clone; a clone keeps what it held.
+#[derive(Clone)]
+pub struct Entries<V> {
+    pages: VecDeque<Arc<Vec<Entry<V>>>>,
+    /// The number of the first page's first entry. Numbers wrap.
+    base: u32,
+    /// How many at the start of the first page are forgotten.
+    forgotten: usize,
+}
+
+impl<V: Clone> Entries<V> {
+    fn locate(&self, number: u32) -> (usize, usize) {
+        let index = number.wrapping_sub(self.base) as usize;
+        (index / PAGE_ENTRIES, index % PAGE_ENTRIES)
+    }
+
+    fn get(&self, number: u32) -> &Entry<V> {
+        let (page, index) = self.locate(number);
+        &self.pages[page][index]
+    }
+
+    fn first(&self) -> Option<&Entry<V>> {
+        self.pages.front()?.get(self.forgotten)
+    }
+
+    fn push(&mut self, entry: Entry<V>) -> u32 {
+        if self.pages.back().is_none_or(|page| page.len() == PAGE_ENTRIES) {
+            self.pages.push_back(Arc::default());
+        }
+        let last = self.pages.len() - 1;
+        let page = Arc::make_mut(&mut self.pages[last]);
+        page.push(entry);
+        self.base.wrapping_add((last * PAGE_ENTRIES + page.len() - 1) as u32)
+    }
+
+    /// Lets go of each page as it passes it.
+    pub fn into_entries(self) -> impl Iterator<Item = Entry<V>> {
+        self.pages.into_iter().flat_map(Arc::unwrap_or_clone).skip(self.forgotten)
+    }
+}
+
+pub struct Remembered<V> {
+    entries: Entries<V>,
+    /// Each key's latest entry, by number.
+    shards: Vec<HashTable<u32>>,
+    hasher: DefaultHashBuilder,
+    units: u64,
+}
+
+impl<V> Default for Remembered<V> {
+    fn default() -> Self {
+        let entries = Entries { pages: VecDeque::new(), base: 0, forgotten: 0 };
+        Self { entries, shards: Vec::new(), hasher: DefaultHashBuilder::default(), units: 0 }
+    }
+}
+
+impl<V: Clone + Units> Remembered<V> {
+    pub fn units(&self) -> u64 {
+        self.units
+    }
+
+    pub fn entries(&self) -> Entries<V> {
+        self.entries.clone()
+    }
+
+    pub fn oldest(&self) -> Option<Timestamp> {
+        self.entries.first().map(|entry| entry.at)
+    }
+
+    /// The key's value, if it was put less than `seconds` before `now`.
+    pub fn get(&self, key: Fingerprint, seconds: u32, now: Timestamp) -> Option<&V> {
+        let shard = self.shards.get(shard_of(key))?;
+        let number = shard.find(self.hasher.hash_one(key), |&number| self.entries.get(number).key == key)?;
+        let entry = self.entries.get(*number);
+        (entry.at.plus_seconds(seconds) > now).then_some(&entry.value)
+    }
+
+    /// An entry with the key and time of the latest takes its place; any other is added.
+    pub fn put(&mut self, entry: Entry<V>) {
+        self.shards.resize_with(SHARDS, HashTable::new);
+        self.units += entry.value.units();
+        let (key, hash) = (entry.key, self.hasher.hash_one(entry.key));
+        let Self { entries, shards, hasher, .. } = self;
+        let shard = &mut shards[shard_of(key)];
+        match shard.find_mut(hash, |&number| entries.get(number).key == key) {
+            Some(number) if entries.get(*number).at == entry.at => {
+                let (page, index) = entries.locate(*number);
+                let replaced = std::mem::replace(&mut Arc::make_mut(&mut entries.pages[page])[index], entry);
+                self.units -= replaced.value.units();
+            }
+            Some(number) => *number = entries.push(entry),
+            None => {
+                let number = entries.push(entry);
+                shard.insert_unique(hash, number, |&number| hasher.hash_one(entries.get(number).key));
+            }
+        }
+    }
+
+    /// Forgets up to `most` entries that are at least `seconds` old.
+    pub fn forget(&mut self, seconds: u32, now: Timestamp, most: usize) {
+        for _ in 0..most {
+            let Some(first) = self.entries.first().filter(|first| first.at.plus_seconds(seconds) <= now)
+            else {
+                return;
+            };
+            let number = self.entries.base.wrapping_add(self.entries.forgotten as u32);
+            let shard = &mut self.shards[shard_of(first.key)];
+            if let Ok(found) = shard.find_entry(self.hasher.hash_one(first.key), |&other| other == number) {
+                found.remove();
+            }
+            self.units -= first.value.units();
+            self.entries.forgotten += 1;
+            if self.entries.forgotten == PAGE_ENTRIES {
+                self.entries.pages.pop_front();
+                (self.entries.base, self.entries.forgotten) = (number.wrapping_add(1), 0);
+            }
+            if self.entries.first().is_none() {
+                *self = Self::default();
+            }
+        }
+    }
+}
+
+fn shard_of(key: Fingerprint) -> usize {
+    usize::from(key.0[0]) % SHARDS
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    impl Units for u32 {
+        fn units(&self) -> u64 {
+            1
+        }
+    }
+
+    fn key(number: u32) -> Fingerprint {
+        Fingerprint::of(&[&number.to_le_bytes()])
+    }
+
+    #[test]
+    fn it_forgets_only_what_is_due_even_when_numbers_wrap() {
+        let mut remembered = Remembered::default();
+        remembered.entries.base = u32::MAX - 1500;
+        for second in 0..5000 {
+            let now = Timestamp(u64::from(second) * 1000);
+            remembered.forget(2500, now, 9);
+            remembered.put(Entry { key: key(second % 3000), at: now, value: second });
+        }
+        let now = Timestamp(4_999_000);
+        assert_eq!(remembered.units(), 2500);
+        assert_eq!(remembered.get(key(2499), 2500, now), None);
+        assert_eq!(remembered.get(key(2500), 2500, now), Some(&2500));
+        assert_eq!(remembered.get(key(7), 2500, now), Some(&3007));
+        assert!(remembered.entries().into_entries().map(|entry| entry.value).eq(2500..5000));
+    }
+
+    #[test]
+    fn forgetting_a_keys_old_entry_keeps_its_new_one() {
+        let mut remembered = Remembered::default();
+        for (at, value) in [(0, 1), (9000, 2), (9000, 3)] {
+            remembered.put(Entry { key: key(0), at: Timestamp(at), value });
+        }
+        remembered.forget(5, Timestamp(10_000), 9);
+        assert_eq!((remembered.get(key(0), 5, Timestamp(10_000)), remembered.units()), (Some(&3), 1));
+    }
+}

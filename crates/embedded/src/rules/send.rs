@@ -1,0 +1,141 @@
+use ackq_core::limits::{HOUR_SECONDS, IDEMPOTENCY_SECONDS};
+use ackq_core::*;
+use hashbrown::HashMap;
+use rand::RngExt;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use super::Rules;
+use super::memory::{Original, Reply};
+use super::record::Record;
+use super::remembered::Entry;
+use super::slot::{Packed, Place, Slot};
+
+/// How many messages a store remembers at most. At a cap it refuses; it never forgets early.
+#[derive(Debug, Clone, Copy)]
+pub struct Caps {
+    pub dedup: u64,
+    /// For idempotency keys and producers together.
+    pub replies: u64,
+    pub attempts: u64,
+}
+
+impl Default for Caps {
+    fn default() -> Self {
+        Self { dedup: 150_000_000, replies: 50_000_000, attempts: 150_000_000 }
+    }
+}
+
+impl Rules {
+    /// `store_body` logs a message's bytes and says where they went.
+    pub fn send(
+        &mut self,
+        batch: &Batch,
+        mut store_body: impl FnMut(MessageId, &NewMessage) -> Place,
+    ) -> Result<Vec<Sent>> {
+        if let Some(reply) = self.earlier_reply(batch)? {
+            return Ok(reply);
+        }
+        self.check_caps(batch)?;
+        let (id, now, count) = (batch.queue(), self.now, batch.messages().len());
+        let queue = &self.queues[&id];
+        let (fifo, window) = (queue.definition.is_fifo(), queue.definition.settings.dedup_window_seconds);
+        let (mut sent, mut slots) = (Vec::with_capacity(count), Vec::with_capacity(count));
+        let (mut entries, mut in_batch) = (Vec::new(), HashMap::new());
+        for admitted in batch.messages() {
+            let original = |key| in_batch.get(&key).or_else(|| queue.memory.dedup.get(key, window, now));
+            if let Some(original) = admitted.dedup_key().and_then(original) {
+                sent.push(original.as_sent(true));
+                continue;
+            }
+            let message_id =
+                uuid::Builder::from_random_bytes(self.random.random::<u128>().to_le_bytes()).into_uuid();
+            let (message, seq) = (admitted.message(), queue.next_seq + slots.len() as u64);
+            let delay = admitted.delay_seconds();
+            slots.push(Slot {
+                seq,
+                place: store_body(message_id, message),
+                sent_at: now,
+                aged_from: now,
+                group: group_hash(&queue.definition, message),
+                visible_at: if delay == 0 { Timestamp::default() } else { now.plus_seconds(delay) },
+                ..Slot::default()
+            });
+            sent.push(Sent { message_id, seq: fifo.then_some(seq), duplicate: false });
+            if let Some(key) = admitted.dedup_key() {
+                let value = Original { id: message_id.into_bytes(), seq };
+                entries.push(Entry { key, at: now, value });
+                in_batch.insert(key, value);
+            }
+        }
+        if !slots.is_empty() {
+            self.emit(Record::Put { queue: id, slots: Packed::new(&slots) });
+        }
+        if !entries.is_empty() {
+            self.emit(Record::Dedup { queue: id, entries });
+        }
+        if let Some(RepeatGuard { key, sequence, content }) = batch.guard() {
+            // Rounded up, the batches of a busy producer have one time, and so share one entry.
+            let grain = if sequence.is_some() { u64::from(HOUR_SECONDS) * 1000 } else { 1 };
+            let at = Timestamp(now.0.next_multiple_of(grain));
+            self.emit(Record::Replied {
+                queue: id,
+                entry: Entry { key, at, value: Reply::new(content, sequence, &sent) },
+            });
+        }
+        Ok(sent)
+    }
+
+    /// The reply that this batch was given before, if it is a repeat.
+    pub fn earlier_reply(&mut self, batch: &Batch) -> Result<Option<Vec<Sent>>> {
+        let now = self.now;
+        let memory = &mut self.queue_mut(batch.queue())?.memory;
+        let Some(guard) = batch.guard() else { return Ok(None) };
+        let conflict = |text: String| Err(Error::new(ErrorCode::IdempotencyConflict, text));
+        let Some(reply) = memory.replies(guard.sequence).get(guard.key, IDEMPOTENCY_SECONDS, now) else {
+            return Ok(None);
+        };
+        match (guard.sequence, reply.sequence) {
+            (Some(asked), Some(last)) if asked > last => Ok(None),
+            (Some(asked), Some(last)) if asked < last => conflict(format!(
+                "this producer has already sent batch {last}, so batch {asked} cannot follow"
+            )),
+            _ if guard.content == reply.content => Ok(Some(reply.sent())),
+            (Some(asked), _) => {
+                conflict(format!("this producer has already sent batch {asked}, with other content"))
+            }
+            (None, _) => {
+                conflict("this idempotency key was used in the last 48 hours, with other content".into())
+            }
+        }
+    }
+
+    fn check_caps(&self, batch: &Batch) -> Result<()> {
+        let with_dedup = batch.messages().iter().filter(|message| message.dedup_key().is_some()).count();
+        check_cap("deduplication IDs", self.memory_use.dedup, with_dedup, self.caps.dedup)?;
+        let guarded = batch.guard().map_or(0, |_| batch.messages().len());
+        check_cap(
+            "results for idempotency keys and producers",
+            self.memory_use.replies,
+            guarded,
+            self.caps.replies,
+        )
+    }
+}
+
+pub(super) fn check_cap(what: &str, used: u64, more: usize, cap: u64) -> Result<()> {
+    if more == 0 || used + more as u64 <= cap {
+        return Ok(());
+    }
+    let text = format!(
+        "the server remembers at most {cap} {what}, and has no room for more until some are out of date"
+    );
+    Err(Error::new(ErrorCode::QuotaExceeded, text))
+}
+
+pub(super) fn group_hash(queue: &Queue, message: &NewMessage) -> u64 {
+    if !queue.is_fifo() {
+        return 0;
+    }
+    // The seed is fixed, since the hash moves between queues along with its message.
+    xxh3_64_with_seed(message.group_id.as_deref().unwrap_or_default().as_bytes(), 0).max(1)
+}

@@ -1,0 +1,49 @@
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+
+/// An ordered set of sequence numbers that costs a few bits each when they lie close together.
+#[derive(Default)]
+pub struct SeqSet {
+    words: BTreeMap<u64, u64>,
+    len: u64,
+}
+
+impl SeqSet {
+    pub fn len(&self) -> u64 {
+        self.len
+    }
+
+    pub fn contains(&self, seq: u64) -> bool {
+        self.words.get(&(seq / 64)).is_some_and(|word| word & bit(seq) != 0)
+    }
+
+    pub fn insert(&mut self, seq: u64) {
+        let word = self.words.entry(seq / 64).or_default();
+        self.len += u64::from(*word & bit(seq) == 0);
+        *word |= bit(seq);
+    }
+
+    /// Says whether it was there.
+    pub fn remove(&mut self, seq: u64) -> bool {
+        let Entry::Occupied(mut word) = self.words.entry(seq / 64) else { return false };
+        let held = *word.get() & bit(seq) != 0;
+        *word.get_mut() &= !bit(seq);
+        if *word.get() == 0 {
+            word.remove();
+        }
+        self.len -= u64::from(held);
+        held
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = u64> {
+        self.words.iter().flat_map(|(&index, &word)| {
+            let without_lowest = |word: &u64| Some(word & (word - 1)).filter(|&rest| rest != 0);
+            std::iter::successors(Some(word), without_lowest)
+                .map(move |rest| index * 64 + u64::from(rest.trailing_zeros()))
+        })
+    }
+}
+
+fn bit(seq: u64) -> u64 {
+    1 << (seq % 64)
+}

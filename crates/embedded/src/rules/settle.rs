@@ -1,0 +1,100 @@
+use std::collections::BTreeMap;
+
+use ackq_core::*;
+use hashbrown::HashSet;
+use rand::RngExt;
+
+use super::Rules;
+use super::record::{Hiding, Move, Record};
+use super::slot::Slot;
+
+/// Marks a message as in flight without being any handle's claim.
+const NOBODYS_CLAIM: u32 = u32::MAX;
+
+impl Rules {
+    pub fn settle(&mut self, project: &ProjectName, handles: &[Handle], how: &Settlement) -> Vec<Failure> {
+        let (mut failures, mut held) = (Vec::new(), Vec::with_capacity(handles.len()));
+        for (index, handle) in handles.iter().enumerate() {
+            match self.slot_of(project, handle) {
+                Ok(slot) => held.push((handle, slot.clone())),
+                Err(error) if error.code == ErrorCode::MessageNotFound && *how == Settlement::Acknowledge => {
+                }
+                Err(error) => failures.push(Failure { index, error }),
+            }
+        }
+        if *how == Settlement::Acknowledge {
+            for run in held.chunk_by(|a, b| a.0.queue == b.0.queue) {
+                let seqs = run.iter().map(|(handle, _)| handle.seq).collect();
+                self.emit(Record::Removed { queue: run[0].0.queue, seqs, expired: false });
+            }
+        } else if !held.is_empty() {
+            // A handle that is listed twice must not refund two attempts.
+            let mut seen = HashSet::new();
+            held.retain(|(handle, _)| seen.insert((handle.queue, handle.seq)));
+            self.hide(&held, how);
+        }
+        failures
+    }
+
+    /// Whether no later claim or release has replaced this one.
+    pub fn is_current(&mut self, handle: &Handle) -> bool {
+        let slot = self.queue_mut(handle.queue).ok().and_then(|queue| queue.backlog.slots.get(handle.seq));
+        slot.is_some_and(|slot| slot.claim == handle.claim)
+    }
+
+    fn slot_of(&mut self, project: &ProjectName, handle: &Handle) -> Result<&Slot> {
+        let (now, expired_through) = (self.now, self.expired_through(handle.queue));
+        let queue = self.queue_mut(handle.queue).ok().filter(|queue| queue.definition.project == *project);
+        let queue = queue.ok_or_else(|| Error::queue_not_found(handle.queue))?;
+        let is_its_message = |slot: &&mut Slot| {
+            slot.sent_at == handle.sent_at && expired_through.is_none_or(|through| slot.aged_from > through)
+        };
+        let Some(slot) = queue.backlog.slots.get(handle.seq).filter(is_its_message) else {
+            return Err(Error::new(ErrorCode::MessageNotFound, "the message is no longer in its queue"));
+        };
+        if queue.definition.is_fifo() && (slot.claim != handle.claim || slot.visible_at <= now) {
+            let text = "the claim has ended, and on a FIFO queue only the current claim's handle works";
+            return Err(Error::new(ErrorCode::HandleExpired, text));
+        }
+        Ok(slot)
+    }
+
+    fn hide(&mut self, held: &[(&Handle, Slot)], how: &Settlement) {
+        let mut messages = Vec::with_capacity(held.len());
+        let mut dead = BTreeMap::<_, Vec<u64>>::new();
+        // One jitter for the batch keeps what was released together in order.
+        let jitter = self.random.random::<f64>();
+        for (handle, slot) in held {
+            let definition = &self.queues[&handle.queue].definition;
+            let mut hiding =
+                Hiding { queue: handle.queue, seq: slot.seq, until: self.now, claim: 0, refund: false };
+            match *how {
+                Settlement::Acknowledge => {}
+                Settlement::Hide { seconds, .. } => {
+                    hiding.until = self.now.plus_seconds(seconds);
+                    hiding.claim = if slot.claim == 0 { NOBODYS_CLAIM } else { slot.claim };
+                }
+                Settlement::Release { delay_seconds, counted, .. } => {
+                    hiding.refund = !counted && slot.claim == handle.claim;
+                    hiding.until = match delay_seconds {
+                        Some(seconds) => self.now.plus_seconds(seconds),
+                        None if counted => self
+                            .now
+                            .plus_millis(definition.settings.retry_delay.millis(slot.attempts(), jitter)),
+                        None => self.now,
+                    };
+                    let spent = self.last_attempt(definition).filter(|(most, _)| slot.attempts() >= *most);
+                    if let Some((_, to)) = spent.filter(|_| counted && !slot.is_damaged()) {
+                        dead.entry((handle.queue, to)).or_default().push(slot.seq);
+                    }
+                }
+            }
+            messages.push(hiding);
+        }
+        self.emit(Record::Hidden { messages, reason: how.reason().map(Into::into) });
+        for ((queue, to), mut seqs) in dead {
+            seqs.sort_unstable();
+            self.move_messages(queue, seqs, to, Move::DeadLetter);
+        }
+    }
+}

@@ -1,0 +1,208 @@
+//! A queue's slots in order, in chunks that are packed while cold and shared with snapshots.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use ackq_core::Timestamp;
+
+use super::slot::{Packed, Slot};
+
+/// A chunk holds the slots whose `seq` agree above these bits.
+const CHUNK_BITS: u32 = 8;
+const OPEN_CHUNKS_MAX: usize = 128;
+
+/// Cheap to clone; a clone keeps what it held.
+#[derive(Clone)]
+pub struct Chunk {
+    contents: Contents,
+    /// No slot is older. Removals leave it too low until it is asked for.
+    oldest: Timestamp,
+    /// Every slot's body is in one of these.
+    segments: (u32, u32),
+}
+
+#[derive(Clone)]
+enum Contents {
+    Open(Arc<VecDeque<Slot>>),
+    Packed(Packed),
+}
+
+impl Chunk {
+    pub fn for_each(&self, mut visit: impl FnMut(&Slot)) {
+        match &self.contents {
+            Contents::Open(slots) => slots.iter().for_each(visit),
+            Contents::Packed(packed) => packed.iter().for_each(|slot| visit(&slot)),
+        }
+    }
+
+    pub fn packed(&self) -> Packed {
+        match &self.contents {
+            Contents::Open(slots) => Packed::new(slots.iter()),
+            Contents::Packed(packed) => packed.clone(),
+        }
+    }
+
+    pub fn segments(&self) -> RangeInclusive<u32> {
+        self.segments.0..=self.segments.1
+    }
+
+    fn open(&mut self) -> &mut VecDeque<Slot> {
+        if let Contents::Packed(packed) = &self.contents {
+            self.contents = Contents::Open(Arc::new(packed.iter().collect()));
+        }
+        let Contents::Open(slots) = &mut self.contents else { unreachable!("it was just opened") };
+        Arc::make_mut(slots)
+    }
+
+    fn pack(&mut self) {
+        self.contents = Contents::Packed(self.packed());
+    }
+
+    fn cover(&mut self, segment: u32) {
+        self.segments = (self.segments.0.min(segment), self.segments.1.max(segment));
+    }
+}
+
+#[derive(Default)]
+pub struct Slots {
+    chunks: BTreeMap<u64, Chunk>,
+    by_age: BTreeSet<(Timestamp, u64)>,
+    /// The chunks that were last unpacked, oldest first.
+    opened: VecDeque<u64>,
+}
+
+impl Slots {
+    /// `slot.seq` must be new.
+    pub fn insert(&mut self, slot: Slot) {
+        let (key, segment) = (slot.seq >> CHUNK_BITS, slot.place.segment);
+        if !self.chunks.contains_key(&key) {
+            if let Some(mut tail) = self.chunks.last_entry() {
+                tail.get_mut().pack();
+            }
+            let contents = Contents::Open(Arc::default());
+            self.chunks.insert(key, Chunk { contents, oldest: slot.aged_from, segments: (segment, segment) });
+            self.by_age.insert((slot.aged_from, key));
+        }
+        let chunk = touch(&mut self.chunks, &mut self.opened, key).expect("the chunk exists by now");
+        chunk.cover(segment);
+        if slot.aged_from < chunk.oldest {
+            self.by_age.remove(&(chunk.oldest, key));
+            self.by_age.insert((slot.aged_from, key));
+            chunk.oldest = slot.aged_from;
+        }
+        let slots = chunk.open();
+        match slots.back() {
+            Some(last) if last.seq > slot.seq => {
+                slots.insert(slots.partition_point(|other| other.seq < slot.seq), slot)
+            }
+            _ => slots.push_back(slot),
+        }
+    }
+
+    /// The caller changes neither `seq` nor `aged_from`, and reports a new place to [`Self::cover`].
+    pub fn get(&mut self, seq: u64) -> Option<&mut Slot> {
+        let slots = touch(&mut self.chunks, &mut self.opened, seq >> CHUNK_BITS)?.open();
+        let index = position(slots, seq)?;
+        slots.get_mut(index)
+    }
+
+    pub fn cover(&mut self, seq: u64, segment: u32) {
+        if let Some(chunk) = self.chunks.get_mut(&(seq >> CHUNK_BITS)) {
+            chunk.cover(segment);
+        }
+    }
+
+    pub fn remove(&mut self, seq: u64) -> Option<Slot> {
+        let key = seq >> CHUNK_BITS;
+        let chunk = touch(&mut self.chunks, &mut self.opened, key)?;
+        let slots = chunk.open();
+        let slot = slots.remove(position(slots, seq)?);
+        if slots.is_empty() {
+            self.by_age.remove(&(chunk.oldest, key));
+            self.chunks.remove(&key);
+        }
+        slot
+    }
+
+    /// Each chunk that may hold `seq` or a later one, with the first `seq` past it.
+    pub fn chunks_from(&self, seq: u64) -> impl Iterator<Item = (&Chunk, u64)> {
+        self.chunks.range(seq >> CHUNK_BITS..).map(|(key, chunk)| (chunk, (key + 1) << CHUNK_BITS))
+    }
+
+    /// No slot is older than this, though none need be as old.
+    pub fn oldest_bound(&self) -> Option<Timestamp> {
+        self.by_age.first().map(|(oldest, _)| *oldest)
+    }
+
+    /// The oldest slot's age mark, and the chunk that holds it.
+    pub fn oldest(&mut self) -> Option<(Timestamp, &Chunk)> {
+        loop {
+            let (bound, key) = *self.by_age.first()?;
+            let chunk = self.chunks.get_mut(&key)?;
+            let mut oldest = Timestamp(u64::MAX);
+            chunk.for_each(|slot| oldest = oldest.min(slot.aged_from));
+            if oldest == bound {
+                return Some((oldest, &self.chunks[&key]));
+            }
+            chunk.oldest = oldest;
+            self.by_age.pop_first();
+            self.by_age.insert((oldest, key));
+        }
+    }
+}
+
+/// Finds a chunk that is about to be opened, and packs another if that makes too many.
+fn touch<'a>(
+    chunks: &'a mut BTreeMap<u64, Chunk>,
+    opened: &mut VecDeque<u64>,
+    key: u64,
+) -> Option<&'a mut Chunk> {
+    if opened.len() > OPEN_CHUNKS_MAX
+        && let Some(cold) = opened.pop_front().and_then(|cold| chunks.get_mut(&cold))
+    {
+        cold.pack();
+    }
+    let chunk = chunks.get_mut(&key)?;
+    if matches!(chunk.contents, Contents::Packed(_)) {
+        opened.push_back(key);
+    }
+    Some(chunk)
+}
+
+fn position(slots: &VecDeque<Slot>, seq: u64) -> Option<usize> {
+    // With no gaps before it, a slot's distance from the first is its index.
+    let guess = seq.checked_sub(slots.front()?.seq)? as usize;
+    if slots.get(guess).is_some_and(|slot| slot.seq == seq) {
+        return Some(guess);
+    }
+    slots.binary_search_by_key(&seq, |slot| slot.seq).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn it_agrees_with_a_plain_map_while_chunks_open_and_close() {
+        let mut random = fastrand::Rng::with_seed(2);
+        let (mut slots, mut plain) = (Slots::default(), BTreeMap::new());
+        for round in 0..8000 {
+            let seq = random.u64(..60_000) / 37 * 37;
+            if let Some(expected) = plain.remove(&seq) {
+                assert_eq!(slots.get(seq).cloned(), Some(expected));
+                assert_eq!(slots.remove(seq).map(|slot| slot.seq), Some(seq));
+            } else {
+                assert_eq!(slots.get(seq), None);
+                let slot = Slot { seq, aged_from: Timestamp(random.u64(1..9999)), ..Slot::default() };
+                slots.insert(slot.clone());
+                plain.insert(seq, slot);
+            }
+            if round % 50 == 0 {
+                assert_eq!(slots.oldest().map(|(at, _)| at), plain.values().map(|slot| slot.aged_from).min());
+            }
+        }
+        let open = slots.chunks.values().filter(|chunk| matches!(chunk.contents, Contents::Open(_))).count();
+        assert!(open < slots.chunks.len());
+    }
+}

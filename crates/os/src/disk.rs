@@ -1,0 +1,97 @@
+//! File I/O for a log: positioned reads and writes, real syncs, and space that is truly reserved.
+
+use std::fs::File;
+use std::io;
+use std::path::Path;
+
+/// Returns once the file's bytes, and all that is needed to read them back, would survive a power cut.
+/// The standard library uses `fdatasync` on Linux, `F_FULLFSYNC` on macOS and `FlushFileBuffers` on Windows.
+pub fn sync(file: &File) -> io::Result<()> {
+    file.sync_data()
+}
+
+/// Does the same for the names in a folder. Windows cannot sync a folder; NTFS journals its changes in order.
+pub fn sync_folder(folder: &Path) -> io::Result<()> {
+    if cfg!(unix) { File::open(folder)?.sync_all() } else { Ok(()) }
+}
+
+/// Makes the file at least `len` long, with space behind it, so that no write inside it finds the disk full.
+pub fn allocate(file: &File, len: u64) -> io::Result<()> {
+    #[cfg(any(target_os = "linux", target_os = "macos"))]
+    match rustix::fs::fallocate(file, rustix::fs::FallocateFlags::empty(), 0, len) {
+        Err(rustix::io::Errno::OPNOTSUPP) => {}
+        outcome => return Ok(outcome?),
+    }
+    // Where space cannot be asked for, as on NFS 3, only writing takes it.
+    let start = file.metadata()?.len();
+    write_at(file, &vec![0; len.saturating_sub(start) as usize], start)
+}
+
+#[cfg(unix)]
+pub fn read_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<()> {
+    std::os::unix::fs::FileExt::read_exact_at(file, buffer, offset)
+}
+
+#[cfg(unix)]
+pub fn write_at(file: &File, bytes: &[u8], offset: u64) -> io::Result<()> {
+    std::os::unix::fs::FileExt::write_all_at(file, bytes, offset)
+}
+
+#[cfg(windows)]
+pub fn read_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<()> {
+    let mut done = 0;
+    while done < buffer.len() {
+        match std::os::windows::fs::FileExt::seek_read(file, &mut buffer[done..], offset + done as u64)? {
+            0 => return Err(io::ErrorKind::UnexpectedEof.into()),
+            count => done += count,
+        }
+    }
+    Ok(())
+}
+
+#[cfg(windows)]
+pub fn write_at(file: &File, bytes: &[u8], offset: u64) -> io::Result<()> {
+    let mut done = 0;
+    while done < bytes.len() {
+        match std::os::windows::fs::FileExt::seek_write(file, &bytes[done..], offset + done as u64)? {
+            0 => return Err(io::ErrorKind::WriteZero.into()),
+            count => done += count,
+        }
+    }
+    Ok(())
+}
+
+/// Fills `buffer` if that needs no wait for the disk, and says whether it did. Only Linux can tell.
+#[cfg_attr(not(target_os = "linux"), allow(unused_variables))]
+pub fn read_cached_at(file: &File, buffer: &mut [u8], offset: u64) -> bool {
+    #[cfg(target_os = "linux")]
+    {
+        let len = buffer.len();
+        let flags = rustix::io::ReadWriteFlags::NOWAIT;
+        rustix::io::preadv2(file, &mut [io::IoSliceMut::new(buffer)], offset, flags) == Ok(len)
+    }
+    #[cfg(not(target_os = "linux"))]
+    false
+}
+
+/// Makes the next reads come from the disk. After a failed sync, Linux keeps pages that it never wrote.
+#[cfg_attr(not(target_os = "linux"), allow(unused_variables))]
+pub fn forget_cached(file: &File) -> io::Result<()> {
+    #[cfg(target_os = "linux")]
+    rustix::fs::fadvise(file, 0, None, rustix::fs::Advice::DontNeed)?;
+    Ok(())
+}
+
+/// Whether the device could not give these bytes, as opposed to the process lacking memory or descriptors.
+pub fn is_media_error(error: &io::Error) -> bool {
+    // EIO and, from file systems with checksums, EBADMSG and EUCLEAN; ERROR_CRC and ERROR_FILE_CORRUPT.
+    let codes: &[i32] = if cfg!(windows) { &[23, 1392] } else { &[5, 74, 117] };
+    error.raw_os_error().is_some_and(|code| codes.contains(&code))
+}
+
+/// Whether the process or the system has no file descriptor to spare just now.
+pub fn is_out_of_descriptors(error: &io::Error) -> bool {
+    // ENFILE and EMFILE; ERROR_TOO_MANY_OPEN_FILES.
+    let codes: &[i32] = if cfg!(windows) { &[4] } else { &[23, 24] };
+    error.raw_os_error().is_some_and(|code| codes.contains(&code))
+}
