@@ -8,7 +8,7 @@ use std::task::{Context, Poll, ready};
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
-use tokio::time::{Instant, Sleep, sleep, sleep_until};
+use tokio::time::{Instant, Sleep, sleep};
 
 use super::{Bounds, ReplyBudget};
 
@@ -35,7 +35,7 @@ impl Socket {
         is_handling: Arc<AtomicBool>,
     ) -> Self {
         let read_by = Instant::now() + bounds.head;
-        let read_alarm = Box::pin(sleep_until(read_by));
+        let read_alarm = Box::pin(sleep(bounds.head.min(bounds.idle)));
         Self { stream, bounds, replies, is_handling, has_request: true, read_by, read_alarm, blocked: None }
     }
 
@@ -50,8 +50,9 @@ impl Socket {
             if !is_handling && self.read_by <= now {
                 return Poll::Ready(io::ErrorKind::TimedOut.into());
             }
-            // No read need follow the reply, so the alarm stays set for the idle time after it.
-            self.read_alarm.as_mut().reset(if is_handling { now + self.bounds.idle } else { self.read_by });
+            // No read need follow a reply, so the alarm is never further off than the idle time after one.
+            let latest = now + self.bounds.idle;
+            self.read_alarm.as_mut().reset(if is_handling { latest } else { self.read_by.min(latest) });
         }
     }
 

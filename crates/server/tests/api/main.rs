@@ -1,0 +1,12 @@
+//! The HTTP API, its guards and its bounds, on a server in this process and over real sockets.
+
+mod bad_input;
+mod bounds;
+mod guards;
+mod harness;
+mod messages;
+mod openapi;
+mod queues;
+mod stopping;
+mod transfer;
+mod watched;

@@ -1,0 +1,47 @@
+use std::collections::BTreeSet;
+
+use ackq_server::Bounds;
+use serde_json::Value;
+
+use crate::harness::*;
+
+fn references(value: &Value) -> Vec<&str> {
+    match value {
+        Value::Object(fields) => fields.values().flat_map(references).chain(value["$ref"].as_str()).collect(),
+        Value::Array(items) => items.iter().flat_map(references).collect(),
+        _ => Vec::new(),
+    }
+}
+
+#[tokio::test]
+async fn every_reference_resolves() {
+    let document = Running::new().await.ask("GET /openapi.json").await.ok();
+    let references = references(&document);
+    assert!(references.contains(&"#/components/schemas/NewMessage"));
+    for reference in references {
+        assert!(document.pointer(&reference[1..]).is_some(), "{reference}");
+    }
+}
+
+#[tokio::test]
+async fn it_describes_the_routes_that_are_served_and_the_manual_lists_them() {
+    let server = Running::with_jobs(Bounds::default()).await;
+    let document = server.ask("GET /openapi.json").await.ok();
+    let mut described = BTreeSet::new();
+    for (template, operations) in document["paths"].as_object().unwrap() {
+        let path = template.replace("{project}", "default").replace("{queue}", "jobs");
+        let refused = server.ask(&format!("PUT {path}")).await;
+        let served: BTreeSet<_> =
+            refused.headers["allow"].to_str().unwrap().split(", ").map(str::to_owned).collect();
+        assert_eq!(
+            served,
+            operations.as_object().unwrap().keys().map(|method| method.to_uppercase()).collect()
+        );
+        let short = template.trim_start_matches("/v1/projects/{project}");
+        described.extend(served.iter().map(|method| format!("{method} {short}")));
+    }
+    let rows =
+        include_str!("../../../../docs/http-api.md").lines().filter_map(|line| line.strip_prefix("| `"));
+    let listed = rows.filter_map(|row| row.split('`').next()).filter(|cell| cell.contains(" /"));
+    assert_eq!(described, listed.map(str::to_owned).collect());
+}
