@@ -1,8 +1,12 @@
 //! What differs between operating systems.
 
+mod detach;
 mod open_files;
+mod signals;
 
+pub use detach::spawn_detached;
 pub use open_files::raise_open_file_limit;
+pub use signals::stop_signal;
 
 pub mod disk;
 pub mod private;

@@ -1,0 +1,61 @@
+use std::time::Duration;
+
+use ackq_core::ErrorCode;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A URL, token or name that no request can be made with.
+    #[error("{0}")]
+    Invalid(String),
+    /// The request was never sent.
+    #[error("no server answers at {url} ({cause})")]
+    Unreachable { url: String, cause: String },
+    /// The request may or may not have taken effect.
+    #[error("the connection to {url} broke off ({cause})")]
+    Interrupted { url: String, cause: String },
+    /// The server refused the request.
+    #[error("{message}")]
+    Refused { status: u16, code: ErrorCode, message: String, retry_after: Option<Duration> },
+    /// Something else answered, such as a gateway or another program.
+    #[error("{url} did not answer as an ackq server does (HTTP status {status})")]
+    Foreign { url: String, status: u16 },
+}
+
+impl Error {
+    /// The server's code for a refusal.
+    pub fn code(&self) -> Option<ErrorCode> {
+        match self {
+            Self::Refused { code, .. } => Some(*code),
+            _ => None,
+        }
+    }
+
+    /// Whether the same request may succeed later, with no change by anyone.
+    pub fn is_transient(&self) -> bool {
+        match self {
+            Self::Unreachable { .. } | Self::Interrupted { .. } => true,
+            // A freeze lasts until an operator ends it.
+            Self::Invalid(_) | Self::Refused { code: ErrorCode::Frozen, .. } => false,
+            Self::Refused { status, .. } | Self::Foreign { status, .. } => {
+                matches!(status, 408 | 429 | 502..=504 | 507)
+            }
+        }
+    }
+
+    /// How long the server asked to be left alone.
+    pub fn retry_after(&self) -> Option<Duration> {
+        match self {
+            Self::Refused { retry_after, .. } => *retry_after,
+            _ => None,
+        }
+    }
+}
+
+impl From<ackq_core::Error> for Error {
+    fn from(error: ackq_core::Error) -> Self {
+        Self::Invalid(error.message)
+    }
+}

@@ -1,0 +1,77 @@
+//! Queues and their redrives.
+
+use ackq_core::api::{QueueReply, QueuesReply, RedriveRequest};
+use ackq_core::{QueueSpec, Redrive};
+use reqwest::Method;
+
+use crate::{Client, Result};
+
+/// Which queues to list.
+#[derive(Debug, Clone, Default)]
+pub struct QueueQuery {
+    pub prefix: Option<String>,
+    /// A queue must have each key, and the value too where one is given.
+    pub tags: Vec<(String, Option<String>)>,
+    /// The size of a page.
+    pub limit: Option<u32>,
+    /// The `next_cursor` of the page before.
+    pub cursor: Option<String>,
+}
+
+impl Client {
+    /// Makes a queue, or finds one that agrees with `spec`. The flag tells whether it is new.
+    pub async fn create_queue(&self, name: &str, spec: QueueSpec) -> Result<(QueueReply, bool)> {
+        let spec = QueueSpec { name: Some(name.parse()?), ..spec };
+        self.main.call(Method::POST, &self.project_path("/queues")).json(&spec).reply_created().await
+    }
+
+    pub async fn queue(&self, queue: &str) -> Result<QueueReply> {
+        self.queue_call(Method::GET, queue, "")?.reply().await
+    }
+
+    /// One page, in name order.
+    pub async fn list_queues(&self, query: &QueueQuery) -> Result<QueuesReply> {
+        let tag = |(key, value): &(String, Option<String>)| match value {
+            Some(value) => ("tag", format!("{key}={value}")),
+            None => ("tag", key.clone()),
+        };
+        let call = self.main.call(Method::GET, &self.project_path("/queues"));
+        call.query(&given([
+            ("prefix", query.prefix.clone()),
+            ("limit", query.limit.map(|limit| limit.to_string())),
+            ("cursor", query.cursor.clone()),
+        ]))
+        .query(&query.tags.iter().map(tag).collect::<Vec<_>>())
+        .reply()
+        .await
+    }
+
+    /// Changes what `spec` states, and leaves the rest.
+    pub async fn update_queue(&self, queue: &str, spec: &QueueSpec) -> Result<QueueReply> {
+        self.queue_call(Method::PATCH, queue, "")?.json(spec).reply().await
+    }
+
+    /// Deletes the queue with its messages.
+    pub async fn delete_queue(&self, queue: &str) -> Result<()> {
+        self.queue_call(Method::DELETE, queue, "")?.untimed().send().await.map(drop)
+    }
+
+    /// Starts to move messages out of a dead-letter queue. The server goes on by itself.
+    pub async fn start_redrive(&self, queue: &str, request: &RedriveRequest) -> Result<Redrive> {
+        self.queue_call(Method::POST, queue, "/redrive")?.json(request).untimed().reply().await
+    }
+
+    /// The queue's latest redrive.
+    pub async fn redrive(&self, queue: &str) -> Result<Redrive> {
+        self.queue_call(Method::GET, queue, "/redrive")?.reply().await
+    }
+
+    pub async fn cancel_redrive(&self, queue: &str) -> Result<Redrive> {
+        self.queue_call(Method::DELETE, queue, "/redrive")?.reply().await
+    }
+}
+
+/// The query parameters that have a value.
+pub(crate) fn given<const N: usize>(pairs: [(&str, Option<String>); N]) -> Vec<(&str, String)> {
+    pairs.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
+}

@@ -1,0 +1,133 @@
+//! The top of the command line, and the flags that every command shares.
+
+use std::env;
+use std::path::PathBuf;
+
+use ackq_core::{ProjectName, QueueName};
+use anyhow::{Context as _, Result};
+use clap::parser::ValueSource;
+use clap::{Args, CommandFactory, FromArgMatches, Parser};
+
+use crate::commands::Command;
+use crate::failure::usage;
+use crate::output::Format;
+use crate::values;
+
+const EXAMPLES: &str = "\
+ackq start --detach
+ackq create jobs --max-receives 3
+ackq send jobs hello
+ackq receive jobs | ackq ack
+ackq stop";
+
+/// A durable message queue server, and its command line
+#[derive(Parser)]
+#[command(name = "ackq", version, max_term_width = 110, after_help = examples(EXAMPLES))]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten)]
+    pub global: Global,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Global options")]
+pub struct Global {
+    /// The server [default: http://127.0.0.1:8420]
+    #[arg(long, global = true, env = "ACKQ_URL")]
+    pub url: Option<String>,
+    /// Short for --url http://127.0.0.1:N
+    #[arg(long, global = true, env = "ACKQ_PORT", value_name = "N")]
+    pub port: Option<u16>,
+    /// Where receives and receipt handles go [default: --url]
+    #[arg(long, global = true, env = "ACKQ_LIVE_URL", value_name = "URL")]
+    pub live_url: Option<String>,
+    // Clap does not read this variable, since it would hand the value on to `start`.
+    /// The token to show the server [env: ACKQ_TOKEN]
+    #[arg(long, global = true, allow_hyphen_values = true)]
+    pub token: Option<String>,
+    /// The project to work in [default: default]
+    #[arg(long, global = true, env = "ACKQ_PROJECT", value_name = "NAME")]
+    pub project: Option<ProjectName>,
+    /// Where ackq keeps its files [default: ackq in your data folder]
+    #[arg(long, global = true, env = "ACKQ_HOME", value_name = "DIR")]
+    home: Option<PathBuf>,
+    /// How to print results [default: table on a terminal, json elsewhere]
+    #[arg(long, short, global = true, env = "ACKQ_OUTPUT", value_name = "FORMAT", ignore_case = true)]
+    pub output: Option<Format>,
+    /// How long send, receive, ack and redrive keep trying when the server goes away
+    #[arg(long, global = true, env = "ACKQ_RETRY_FOR", value_name = "DURATION", default_value = "2m")]
+    #[arg(value_parser = values::seconds)]
+    pub retry_for: u32,
+}
+
+impl Cli {
+    pub fn read() -> Result<Self> {
+        let matches = with_tidy_variables(Self::command()).get_matches();
+        let mut cli = Self::from_arg_matches(&matches)?;
+        let is_flag = |id| matches.value_source(id) == Some(ValueSource::CommandLine);
+        if is_flag("url") && matches!(cli.command, Command::Start(_)) {
+            return Err(usage("start takes --host and --port, not --url"));
+        }
+        if is_flag("port") {
+            if is_flag("url") {
+                return Err(usage("give --url or --port, not both"));
+            }
+            cli.global.url = None;
+        }
+        Ok(cli)
+    }
+}
+
+/// Makes an empty variable count as unset, and keeps variables' values out of the help.
+fn with_tidy_variables(command: clap::Command) -> clap::Command {
+    let tidy = |arg: clap::Arg| match arg.get_env() {
+        Some(name) if env::var_os(name).is_some_and(|value| value.is_empty()) => arg.env(None),
+        Some(_) => arg.hide_env_values(true),
+        None => arg,
+    };
+    command.mut_args(tidy).mut_subcommands(with_tidy_variables)
+}
+
+impl Global {
+    pub fn home(&self) -> Result<PathBuf> {
+        let home = self.home.clone().or_else(|| Some(dirs::data_local_dir()?.join("ackq")));
+        Ok(std::path::absolute(home.context("this user has no data folder; name one with --home")?)?)
+    }
+}
+
+/// A queue, as the first argument or as `--name`.
+#[derive(Args)]
+#[group(required = true, multiple = false)]
+pub struct QueueArg {
+    /// The queue's name or ID
+    queue: Option<QueueName>,
+    /// The queue, in place of the first argument
+    #[arg(long, value_name = "QUEUE")]
+    name: Option<QueueName>,
+}
+
+impl QueueArg {
+    pub fn as_str(&self) -> &str {
+        self.queue.as_ref().or(self.name.as_ref()).expect("clap requires one of the two").as_str()
+    }
+}
+
+/// The end of a command's help, from one example a line.
+pub fn examples(lines: &str) -> String {
+    lines.lines().fold("Examples:".to_owned(), |text, line| format!("{text}\n  {line}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_flags_are_consistent_and_each_command_has_an_example() {
+        Cli::command().debug_assert();
+        for command in Cli::command().get_subcommands() {
+            let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+            assert!(help.contains(&format!("ackq {}", command.get_name())), "{}", command.get_name());
+        }
+    }
+}

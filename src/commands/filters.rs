@@ -1,0 +1,45 @@
+use ackq_core::{Filter, MessageId, MessageState, QueueName, Timestamp};
+use anyhow::Result;
+use clap::Args;
+
+use crate::failure::usage;
+use crate::values;
+
+/// What `peek`, `purge` and `redrive` choose messages by.
+#[derive(Args)]
+#[command(next_help_heading = "Filters")]
+pub struct FilterFlags {
+    /// Only the message with this ID; repeatable
+    #[arg(long, value_delimiter = ',')]
+    id: Vec<MessageId>,
+    /// Only messages in this state
+    #[arg(long, value_name = "ready|in-flight|delayed|damaged", value_parser = values::word::<MessageState>)]
+    state: Option<MessageState>,
+    /// Only messages of this group
+    #[arg(long)]
+    group: Option<String>,
+    /// Only messages whose body holds this text
+    #[arg(long, value_name = "TEXT")]
+    contains: Option<String>,
+    /// Only dead letters from this queue
+    #[arg(long, value_name = "QUEUE")]
+    source: Option<QueueName>,
+    /// Only messages whose last reason holds this text
+    #[arg(long, value_name = "TEXT")]
+    error_contains: Option<String>,
+    /// Only messages sent since then: a duration ago (15m), or a time (22:15, 2030-01-31, RFC 3339)
+    #[arg(long, value_name = "WHEN", value_parser = values::since)]
+    since: Option<Timestamp>,
+    /// Only the first N that pass
+    #[arg(long, value_name = "N")]
+    limit: Option<u64>,
+}
+
+impl FilterFlags {
+    pub fn into_filter(self) -> Result<Filter> {
+        let Self { id, state, group, contains, source, error_contains, since, limit } = self;
+        let filter = Filter { id, state, group, contains, source, error_contains, since, limit };
+        filter.check().map_err(usage)?;
+        Ok(filter)
+    }
+}

@@ -1,0 +1,135 @@
+//! The commands, each with its flags beside its code.
+
+mod filters;
+mod peek;
+mod purge;
+mod queues;
+mod receipts;
+mod receive;
+mod redrive;
+mod send;
+mod server;
+mod settings;
+mod start;
+mod transfer;
+
+use anyhow::Result;
+use clap::{CommandFactory, Subcommand};
+
+use crate::cli::{Cli, QueueArg, examples};
+use crate::context::Context;
+use crate::output::print;
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run the server
+    #[command(after_help = examples(start::EXAMPLES))]
+    Start(start::Start),
+    #[command(flatten)]
+    Client(Box<ClientCommand>),
+    /// Print a shell's completion script
+    #[command(after_help = examples("source <(ackq completions bash)"))]
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Subcommand)]
+pub enum ClientCommand {
+    /// Ask the server to finish its requests and exit, and wait until it has
+    #[command(after_help = examples("ackq stop\nackq stop --url http://queues.example:8420 --yes"))]
+    Stop(server::Stop),
+    /// Exit 0 if the server is ready
+    #[command(after_help = examples("ackq health"))]
+    Health,
+    /// Make a queue
+    #[command(after_help = examples(queues::CREATE_EXAMPLES))]
+    Create(queues::Create),
+    /// Change a queue's settings
+    #[command(after_help = examples(queues::UPDATE_EXAMPLES))]
+    Update(queues::Update),
+    /// Stop handing out a queue's messages; sends go on
+    #[command(after_help = examples("ackq pause jobs"))]
+    Pause(QueueArg),
+    /// Hand out a paused queue's messages again
+    #[command(after_help = examples("ackq resume jobs"))]
+    Resume(QueueArg),
+    /// Show a queue's settings and counts
+    #[command(after_help = examples("ackq get jobs\nackq get jobs | jq .counts.ready"))]
+    Get(QueueArg),
+    /// List queues with their counts
+    #[command(after_help = examples("ackq list\nackq list --prefix orders --tag team=shop"))]
+    List(queues::List),
+    /// Delete a queue and its messages
+    #[command(after_help = examples("ackq delete jobs --yes"))]
+    Delete(queues::Delete),
+    /// Remove a queue's messages, or those that pass the filters
+    #[command(after_help = examples(purge::EXAMPLES))]
+    Purge(purge::Purge),
+    /// Send a message, or a stream of them from standard input or a file
+    #[command(after_help = examples(send::EXAMPLES))]
+    Send(send::Send),
+    /// Claim messages and print them; nothing is deleted without --ack
+    #[command(after_help = examples(receive::EXAMPLES))]
+    Receive(receive::Receive),
+    /// Acknowledge messages, which deletes them
+    #[command(after_help = examples("ackq ack \"$HANDLE\"\nackq receive jobs --max 10 | ackq ack"))]
+    Ack(receipts::Ack),
+    /// Keep a claimed message for longer, or release it
+    #[command(after_help = examples(receipts::CHANGE_VISIBILITY_EXAMPLES))]
+    ChangeVisibility(receipts::ChangeVisibility),
+    /// Look at messages, changing nothing
+    #[command(after_help = examples(peek::EXAMPLES))]
+    Peek(peek::Peek),
+    /// Move a dead-letter queue's messages back to where they came from
+    #[command(after_help = examples(redrive::EXAMPLES))]
+    Redrive(redrive::Redrive),
+    /// Save the whole server, or the project that --project names, as JSON Lines
+    #[command(after_help = examples("ackq export backup.jsonl\nackq export --freeze | gzip > move.jsonl.gz"))]
+    Export(transfer::Export),
+    /// Add all that an export holds, or nothing
+    #[command(after_help = examples("ackq import backup.jsonl\ngunzip < move.jsonl.gz | ackq import"))]
+    Import(transfer::Import),
+}
+
+pub fn run(Cli { command, global }: Cli) -> Result<()> {
+    match command {
+        Command::Start(start) => start.run(&global),
+        Command::Client(command) => {
+            // Connections and renewals run on the worker, so they go on while this thread waits on a pipe.
+            let runtime =
+                tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
+            let outcome = runtime.block_on(command.run(&mut Context::new(global)?));
+            runtime.shutdown_background();
+            outcome
+        }
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "ackq", &mut script);
+            print(script)
+        }
+    }
+}
+
+impl ClientCommand {
+    async fn run(self, context: &mut Context) -> Result<()> {
+        match self {
+            Self::Stop(stop) => stop.run(context).await,
+            Self::Health => server::health(context).await,
+            Self::Create(create) => create.run(context).await,
+            Self::Update(update) => update.run(context).await,
+            Self::Pause(queue) => queues::set_paused(context, queue.as_str(), true).await,
+            Self::Resume(queue) => queues::set_paused(context, queue.as_str(), false).await,
+            Self::Get(queue) => queues::get(context, queue.as_str()).await,
+            Self::List(list) => list.run(context).await,
+            Self::Delete(delete) => delete.run(context).await,
+            Self::Purge(purge) => purge.run(context).await,
+            Self::Send(send) => send.run(context).await,
+            Self::Receive(receive) => receive.run(context).await,
+            Self::Ack(ack) => ack.run(context).await,
+            Self::ChangeVisibility(change) => change.run(context).await,
+            Self::Peek(peek) => peek.run(context).await,
+            Self::Redrive(redrive) => redrive.run(context).await,
+            Self::Export(export) => export.run(context).await,
+            Self::Import(import) => import.run(context).await,
+        }
+    }
+}

@@ -1,0 +1,78 @@
+use ackq_core::limits::BATCH_ITEMS_MAX;
+use ackq_core::{Filter, Summary, SummaryRow};
+use anyhow::Result;
+use clap::Args;
+
+use super::filters::FilterFlags;
+use crate::cli::QueueArg;
+use crate::context::Context;
+use crate::output::messages::Fate;
+use crate::output::{Cell, Printer, human, print};
+
+pub const EXAMPLES: &str = "\
+ackq peek jobs
+ackq peek jobs-dead --summary
+ackq peek jobs-dead --error-contains timeout --since 2h --all --output body";
+
+const LIMIT_DEFAULT: u64 = 10;
+
+#[derive(Args)]
+pub struct Peek {
+    #[command(flatten)]
+    queue: QueueArg,
+    /// Show every message that passes, not the first 10
+    #[arg(long, conflicts_with = "limit")]
+    all: bool,
+    /// Count the messages by source and reason instead
+    #[arg(long)]
+    summary: bool,
+    #[command(flatten)]
+    filters: FilterFlags,
+}
+
+impl Peek {
+    pub async fn run(self, Context { client, printer, .. }: &mut Context) -> Result<()> {
+        let (queue, filter) = (self.queue.as_str(), self.filters.into_filter()?);
+        if self.summary {
+            let summary = client.summary(queue, &filter).await?;
+            show_summary(printer, &summary)?;
+            printer.remark(format!("{} in all.", human::count(summary.total, "message")));
+            return Ok(());
+        }
+        let wanted = if self.all { u64::MAX } else { filter.limit.unwrap_or(LIMIT_DEFAULT) };
+        let (mut shown, mut cursor) = (0, None);
+        while shown < wanted {
+            let page = Filter { limit: Some((wanted - shown).min(BATCH_ITEMS_MAX as u64)), ..filter.clone() };
+            let page = client.peek(queue, &page, cursor.as_deref()).await?;
+            print(printer.render_messages(&page.messages, Fate::Stays)?.concat())?;
+            shown += page.messages.len() as u64;
+            cursor = page.next_cursor;
+            if cursor.is_none() {
+                break;
+            }
+        }
+        if shown == 0 {
+            printer.remark("No messages.");
+        } else if cursor.is_some() && filter.limit.is_none() {
+            printer.remark(format!("These are the first {shown}; --limit N or --all shows more."));
+        }
+        Ok(())
+    }
+}
+
+pub fn show_summary(printer: &mut Printer, summary: &Summary) -> Result<()> {
+    if !printer.is_table() {
+        return printer.one(summary, "");
+    }
+    printer.rows(&summary.groups, |row: &SummaryRow| {
+        vec![
+            Cell::number("COUNT", row.count),
+            Cell::text("SOURCE", row.source_queue.as_ref().map_or("-", |queue| queue.as_str())),
+            Cell::fill("LAST ERROR", row.last_error.as_deref().unwrap_or("-")),
+        ]
+    })?;
+    if summary.other > 0 {
+        printer.remark(format!("{} more have rarer reasons.", human::number(summary.other)));
+    }
+    Ok(())
+}

@@ -1,0 +1,182 @@
+//! `ack` and `change-visibility`.
+
+use std::collections::VecDeque;
+use std::io;
+
+use ackq_client::Release;
+use ackq_core::api::SettleReply;
+use ackq_core::limits::{BATCH_ITEMS_MAX, MESSAGE_BYTES_MAX};
+use ackq_core::{Error, ErrorCode, Failure, Handle};
+use anyhow::{Context as _, Result, bail};
+use clap::Args;
+use serde::Deserialize;
+use serde_json::json;
+
+use crate::context::Context;
+use crate::input::{Batches, Framing, Input, Record, Splitter};
+use crate::output::{human, note};
+use crate::values;
+
+pub const CHANGE_VISIBILITY_EXAMPLES: &str = "\
+ackq change-visibility \"$HANDLE\" 10m
+ackq change-visibility \"$HANDLE\" 0 --reason 'the database is down'";
+
+/// A received message in which JSON escapes every byte as six, with room for its other fields.
+const RECORD_BYTES_MAX: usize = 7 * MESSAGE_BYTES_MAX;
+/// The rest are only counted.
+const FAILURES_SHOWN_MAX: usize = 100;
+
+#[derive(Args)]
+pub struct Ack {
+    /// Receipt handles; without any, standard input gives handles or the output of `ackq receive`
+    #[arg(value_name = "HANDLE")]
+    handles: Vec<String>,
+}
+
+/// What stood where a handle should.
+type Entry = Result<Handle, Error>;
+
+#[derive(Default)]
+struct Tally {
+    seen: usize,
+    acknowledged: u64,
+    failures: Vec<Failure>,
+}
+
+impl Ack {
+    pub async fn run(self, context: &Context) -> Result<()> {
+        let mut tally = Tally::default();
+        let outcome = self.acknowledge_all(context, &mut tally).await;
+        let acknowledged = human::count(tally.acknowledged, "message");
+        if tally.acknowledged == 0 {
+            outcome?;
+        } else {
+            outcome.with_context(|| format!("stopped after acknowledging {acknowledged}"))?;
+        }
+        let reply = json!({ "acknowledged": tally.acknowledged, "failed": tally.failures });
+        let printed = context.printer.one(&reply, format!("Acknowledged {acknowledged}."));
+        match tally.seen as u64 - tally.acknowledged {
+            0 => printed,
+            failed => {
+                bail!("{} of {} failed", human::number(failed), human::count(tally.seen as u64, "handle"))
+            }
+        }
+    }
+
+    async fn acknowledge_all(self, context: &Context, tally: &mut Tally) -> Result<()> {
+        if self.handles.is_empty() {
+            let mut batches = read_handles(Input::open(None)?);
+            while let Some(entries) = batches.next().await? {
+                tally.acknowledge(context, entries).await?;
+            }
+        }
+        for handles in self.handles.chunks(BATCH_ITEMS_MAX) {
+            tally.acknowledge(context, handles.iter().map(|handle| handle.trim().parse()).collect()).await?;
+        }
+        Ok(())
+    }
+}
+
+impl Tally {
+    async fn acknowledge(&mut self, context: &Context, entries: Vec<Entry>) -> Result<()> {
+        let (mut places, mut handles, mut failures) = (Vec::new(), Vec::new(), Vec::new());
+        for (index, entry) in (self.seen..).zip(entries) {
+            match entry {
+                Ok(handle) => {
+                    places.push(index);
+                    handles.push(handle);
+                }
+                Err(error) => failures.push(Failure { index, error }),
+            }
+            self.seen += 1;
+        }
+        if !handles.is_empty() {
+            let request = || context.client.ack(&handles);
+            let refused = if self.acknowledged == 0 {
+                context.first_request(request).await
+            } else {
+                context.retry.run(request).await
+            }?;
+            self.acknowledged += handles.len().saturating_sub(refused.len()) as u64;
+            for Failure { index, error } in refused {
+                let (&index, handle) =
+                    places.get(index).zip(handles.get(index)).context("the server's reply is wrong")?;
+                failures.push(Failure { index, error: error.at(handle) });
+            }
+        }
+        failures.sort_by_key(|failure| failure.index);
+        for failure in failures.into_iter().take(FAILURES_SHOWN_MAX - self.failures.len()) {
+            note(&failure.error.message);
+            self.failures.push(failure);
+        }
+        Ok(())
+    }
+}
+
+fn read_handles(input: Input) -> Batches<Entry> {
+    let mut splitter = Splitter::new(input.into_text(), Framing::Either, RECORD_BYTES_MAX);
+    let mut found = VecDeque::new();
+    Batches::read_ahead(move || {
+        while found.is_empty() {
+            let Some(Record { line, text }) = splitter.next()? else { return Ok(None) };
+            let entries = match text {
+                Ok(text) => entries_in(&text),
+                Err(fault) => {
+                    splitter.skip_faulty(&mut io::sink())?;
+                    vec![Err(Error::new(ErrorCode::InvalidHandle, format!("it {fault}")))]
+                }
+            };
+            found.extend(
+                entries.into_iter().map(|entry| entry.map_err(|error| error.at(format_args!("line {line}")))),
+            );
+        }
+        Ok(found.pop_front().map(|entry| (entry, 0)))
+    })
+}
+
+fn entries_in(text: &str) -> Vec<Entry> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Received {
+        receipt_handle: String,
+    }
+    if !text.starts_with('{') {
+        return text.split_whitespace().map(|word| word.trim_matches('"').parse()).collect();
+    }
+    vec![match serde_json::from_str::<Received>(text) {
+        Ok(message) => message.receipt_handle.parse(),
+        Err(_) => Err(Error::new(
+            ErrorCode::InvalidHandle,
+            "it has no receiptHandle; `ackq receive` prints one, but `peek` and `--output body` do not",
+        )),
+    }]
+}
+
+#[derive(Args)]
+pub struct ChangeVisibility {
+    /// The receipt handle
+    handle: String,
+    /// How long from now the message stays claimed; 0 releases it now
+    #[arg(value_parser = values::seconds)]
+    duration: u32,
+    /// Why; it is kept with the message
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    reason: Option<String>,
+}
+
+impl ChangeVisibility {
+    pub async fn run(self, Context { client, printer, .. }: &Context) -> Result<()> {
+        let handle: Handle = self.handle.trim().parse()?;
+        let (failed, text) = if self.duration == 0 {
+            let release = Release { reason: self.reason, delay_seconds: Some(0), uncounted: false };
+            (client.release([handle], &release).await?, "Released the message.".to_owned())
+        } else {
+            let failed = client.change_visibility([handle], self.duration, self.reason.as_deref()).await?;
+            (failed, format!("The message stays claimed for {}.", human::duration(self.duration.into())))
+        };
+        match failed.first() {
+            Some(failure) => Err(failure.error.clone().into()),
+            None => printer.one(&SettleReply { failed }, text),
+        }
+    }
+}

@@ -1,0 +1,152 @@
+use std::time::Duration;
+
+use ackq_client::{Client, QueueQuery, Redrive as State, RedriveRequest};
+use ackq_core::{ErrorCode, Filter, QueueName, RedriveStatus};
+use anyhow::{Context as _, Result, anyhow, bail};
+use clap::{Args, value_parser};
+use serde_json::json;
+use tokio::time::sleep;
+
+use super::filters::FilterFlags;
+use super::peek::show_summary;
+use super::queues::each_page;
+use crate::cli::QueueArg;
+use crate::context::Context;
+use crate::interrupt::Interrupt;
+use crate::output::{Printer, Progress, human};
+
+pub const EXAMPLES: &str = "\
+ackq redrive jobs-dead
+ackq redrive jobs-dead --error-contains timeout --since 12h --dry-run
+ackq redrive jobs-dead --to jobs-slow --rate 50 --no-wait";
+
+const POLL: Duration = Duration::from_millis(100);
+const ONLY_FOR_A_NEW_ONE: [&str; 5] = ["to", "rate", "no_wait", "dry_run", "FilterFlags"];
+
+#[derive(Args)]
+pub struct Redrive {
+    #[command(flatten)]
+    queue: QueueArg,
+    /// Move the messages here, not to their sources
+    #[arg(long, value_name = "QUEUE")]
+    to: Option<QueueName>,
+    /// Move at most N messages a second
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    rate: Option<u32>,
+    /// Return once it has started; the server goes on by itself
+    #[arg(long)]
+    no_wait: bool,
+    /// Only count what would move
+    #[arg(long)]
+    dry_run: bool,
+    /// Show the latest redrive
+    #[arg(long, conflicts_with = "cancel", conflicts_with_all = ONLY_FOR_A_NEW_ONE)]
+    status: bool,
+    /// Stop the running redrive; what has moved stays moved
+    #[arg(long, conflicts_with_all = ONLY_FOR_A_NEW_ONE)]
+    cancel: bool,
+    #[command(flatten)]
+    filters: FilterFlags,
+}
+
+impl Redrive {
+    pub async fn run(self, context: &mut Context) -> Result<()> {
+        let Context { client, printer, .. } = context;
+        let (queue, filter) = (self.queue.as_str(), self.filters.into_filter()?);
+        if self.status || self.cancel {
+            let state =
+                if self.status { client.redrive(queue).await } else { client.cancel_redrive(queue).await };
+            if state.as_ref().is_err_and(|error| error.code() == Some(ErrorCode::RedriveNotFound)) {
+                check_holds_dead_letters(client, queue, true).await?;
+            }
+            return show(printer, &state?);
+        }
+        check_holds_dead_letters(client, queue, self.to.is_some()).await?;
+        if self.dry_run {
+            if let Some(to) = &self.to {
+                client.queue(to.as_str()).await?;
+            }
+            let summary = client.summary(queue, &filter).await?;
+            if printer.is_table() {
+                show_summary(printer, &summary)?;
+            }
+            let text = format!("This would move {} out of {queue}.", human::count(summary.total, "message"));
+            return printer.one(&json!({ "dryRun": true, "total": summary.total }), text);
+        }
+        let request =
+            RedriveRequest { to: self.to.map(|to| to.to_string()), rate_per_second: self.rate, filter };
+        let mut state = client.start_redrive(queue, &request).await?;
+        if !self.no_wait {
+            let goes_on =
+                || format!("stopped watching, but the redrive goes on; see `ackq redrive {queue} --status`");
+            state = Interrupt::catch()?
+                .cuts(watch(context, queue, state))
+                .await
+                .flatten()
+                .with_context(goes_on)?;
+        }
+        show(&context.printer, &state)?;
+        match (state.status, state.failure) {
+            (_, Some(failure)) => Err(anyhow!("{failure} with --to")),
+            (RedriveStatus::Cancelled, _) => Err(anyhow!("the redrive was cancelled before its end")),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// Catches the usual slip: naming the queue whose messages failed, not the one that they went to.
+async fn check_holds_dead_letters(client: &Client, queue: &str, any_queue_will_do: bool) -> Result<()> {
+    let queue = client.queue(queue).await?;
+    let name = &queue.name;
+    let mut is_target = false;
+    each_page(client, QueueQuery::default(), |queues| {
+        is_target |= queues.iter().any(|other| other.settings.dead_letter_queue.as_ref() == Some(name));
+        Ok(())
+    })
+    .await?;
+    if is_target {
+        return Ok(());
+    }
+    // It may have been a dead-letter queue once.
+    let summary = client.summary(name.as_str(), &Filter::default()).await?;
+    match &queue.settings.dead_letter_queue {
+        _ if summary.groups.iter().any(|row| row.source_queue.is_some()) => Ok(()),
+        Some(dead) => {
+            bail!("{name} is not a dead-letter queue; its dead letters are in {dead}: `ackq redrive {dead}`")
+        }
+        None if any_queue_will_do => Ok(()),
+        None => bail!("{name} is not a dead-letter queue; to move its messages anyway, say where with --to"),
+    }
+}
+
+async fn watch(Context { client, retry, .. }: &Context, queue: &str, mut state: State) -> Result<State> {
+    let progress = Progress::of_messages(state.total);
+    while state.status == RedriveStatus::Running {
+        progress.set_position(state.moved);
+        sleep(POLL).await;
+        let latest = retry.run(|| client.redrive(queue)).await?;
+        if latest.id != state.id {
+            bail!("another redrive has taken this one's place");
+        }
+        state = latest;
+    }
+    Ok(state)
+}
+
+fn show(printer: &Printer, state: &State) -> Result<()> {
+    let status = match state.status {
+        RedriveStatus::Running => "running",
+        RedriveStatus::Completed => "completed",
+        RedriveStatus::Cancelled => "cancelled",
+        RedriveStatus::Failed => "failed",
+    };
+    let mut fields = vec![
+        ("Status", status.to_owned()),
+        ("Moved", format!("{} of {}", human::number(state.moved), human::count(state.total, "message"))),
+        ("To", state.to.as_ref().map_or("each message's source".into(), ToString::to_string)),
+        ("Started", human::time(state.started_at)),
+    ];
+    fields.extend(state.rate_per_second.map(|rate| ("Rate", format!("{rate} a second"))));
+    fields.extend(state.failure.as_ref().map(|failure| ("Failure", failure.to_string())));
+    printer.one(state, human::details(&fields))
+}

@@ -1,0 +1,225 @@
+//! `ackq send`.
+
+mod reader;
+mod template;
+
+use std::path::PathBuf;
+
+use ackq_client::{Error as ClientError, Sender};
+use ackq_core::{Attribute, NewMessage, Sent};
+use anyhow::{Context as _, Result, bail};
+use clap::Args;
+
+use self::reader::{Item, Reader, Rejects};
+use self::template::Template;
+use crate::context::Context;
+use crate::failure::usage;
+use crate::input::{Batches, Framing, Input};
+use crate::interrupt::Interrupt;
+use crate::output::{Cell, PipeClosed, Printer, Progress, human, note};
+use crate::values;
+
+pub const EXAMPLES: &str = r#"ackq send jobs '{"task":"resize"}' --delay 10m --attribute size=small
+cargo build --message-format json | ackq send builds
+tail -f app.log | ackq send logs --lines
+ackq send orders.fifo --file orders.jsonl --group-by customer --dedup-by id --rejects bad.jsonl"#;
+
+#[derive(Args)]
+pub struct Send {
+    /// The queue's name or ID
+    #[arg(required_unless_present = "name", allow_negative_numbers = true)]
+    queue: Option<String>,
+    /// The message; without it, each JSON value of the input is one, with its text kept as written
+    #[arg(allow_negative_numbers = true)]
+    body: Option<String>,
+    /// The queue, in place of the first argument
+    #[arg(long, value_name = "QUEUE", conflicts_with = "body")]
+    name: Option<String>,
+    /// The group; a FIFO queue keeps order within each
+    #[arg(long, value_name = "ID")]
+    group: Option<String>,
+    /// FIFO: a repeat of this ID is accepted and not stored (one message only)
+    #[arg(long, value_name = "ID")]
+    dedup_id: Option<String>,
+    /// How long until the message is ready
+    #[arg(long, value_name = "DURATION", value_parser = values::seconds)]
+    delay: Option<u32>,
+    /// Add an attribute; repeatable
+    #[arg(long, value_name = "KEY=VALUE", value_parser = values::pair)]
+    attribute: Vec<(String, String)>,
+    /// Makes the send safe to repeat for 48 hours (one message only)
+    #[arg(long, value_name = "KEY")]
+    idempotency_key: Option<String>,
+    /// Take each message's group from this field of its JSON, such as customer or customer.id
+    #[arg(long, value_name = "FIELD", conflicts_with = "group")]
+    group_by: Option<String>,
+    /// FIFO: take each message's deduplication ID from this field
+    #[arg(long, value_name = "FIELD", conflicts_with = "dedup_id")]
+    dedup_by: Option<String>,
+    #[command(flatten)]
+    input: InputFlags,
+}
+
+#[derive(Args, Default, PartialEq)]
+#[command(next_help_heading = "Input")]
+struct InputFlags {
+    /// Read this file, not standard input
+    #[arg(long)]
+    file: Option<PathBuf>,
+    /// Each line that is not blank is a message
+    #[arg(long, conflicts_with = "raw")]
+    lines: bool,
+    /// The whole input is one message
+    #[arg(long)]
+    raw: bool,
+    /// Add bad input to this file and go on; the exit code is then 1
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["raw", "idempotency_key", "dedup_id"])]
+    rejects: Option<PathBuf>,
+}
+
+impl Send {
+    pub async fn run(self, context: &mut Context) -> Result<()> {
+        let (queue, body) = match self.name {
+            Some(name) => (name, self.queue),
+            None => (self.queue.unwrap_or_default(), self.body),
+        };
+        queue.parse::<ackq_core::QueueName>().map_err(usage)?;
+        if body.is_some() && self.input != InputFlags::default() {
+            return Err(usage(
+                "--file, --lines, --raw and --rejects are for input; leave them out, or the BODY",
+            ));
+        }
+        let only_one = match (&self.idempotency_key, &self.dedup_id) {
+            (Some(_), _) => Some("--idempotency-key is for one message, and the input has more"),
+            (_, Some(_)) => Some("--dedup-id is for one message, and the input has more; see --dedup-by"),
+            _ => None,
+        };
+        let shared = NewMessage {
+            attributes: self
+                .attribute
+                .into_iter()
+                .map(|(key, value)| (key, Attribute::string(value)))
+                .collect(),
+            delay_seconds: self.delay,
+            group_id: self.group,
+            dedup_id: self.dedup_id,
+            ..NewMessage::default()
+        };
+        let definition = context.first_request(|| context.client.queue(&queue)).await?;
+        let template = Template::new(definition, shared, self.group_by, self.dedup_by)?;
+
+        let framing = if self.input.lines { Framing::Lines } else { Framing::Json };
+        let open = || Input::open(self.input.file.as_deref());
+        let message = match (body, only_one) {
+            (Some(body), _) => {
+                Some(template.fill(&body).map_err(|why| anyhow::anyhow!("the message {why}"))?)
+            }
+            (None, _) if self.input.raw => reader::whole(open()?, &template)?,
+            (None, Some(refusal)) => {
+                Reader::new(open()?.into_text(), framing, template, None).only(refusal)?
+            }
+            (None, None) => {
+                let input = open()?;
+                let rejects = self.input.rejects.map(|path| Rejects::open(path, &input)).transpose()?;
+                let (text, progress) = input.into_text_with_progress();
+                return stream(context, &queue, Reader::new(text, framing, template, rejects), progress)
+                    .await;
+            }
+        };
+        let Some(message) = message else {
+            note(NO_INPUT);
+            return Ok(());
+        };
+        send_one(context, &queue, message, self.idempotency_key).await
+    }
+}
+
+const NO_INPUT: &str = "The input was empty, so nothing was sent.";
+
+async fn send_one(
+    context: &mut Context,
+    queue: &str,
+    message: NewMessage,
+    key: Option<String>,
+) -> Result<()> {
+    let Context { client, printer, retry, .. } = context;
+    let messages = [message];
+    let sent = match key {
+        Some(key) => retry.run(|| client.send_with_key(queue, &messages, &key)).await?,
+        None => client.sender(queue, retry.clone()).send(&messages).await?,
+    };
+    printer.rows(&sent, row)
+}
+
+/// How far a stream has come.
+#[derive(Default)]
+struct Tally {
+    sent: u64,
+    duplicates: u64,
+    last_line: u64,
+}
+
+async fn stream(context: &mut Context, queue: &str, mut reader: Reader, progress: Progress) -> Result<()> {
+    let sender = context.client.sender(queue, context.retry.clone());
+    let batches = Batches::read_ahead(move || Ok(reader.next()?.map(|item| item.with_size())));
+    let mut tally = Tally::default();
+    let outcome = pump(batches, sender, &mut context.printer, &progress, &mut tally).await;
+    drop(progress);
+    let Tally { sent, duplicates, last_line } = tally;
+    let mut summary = format!("Sent {} to {queue}", human::count(sent, "message"));
+    if duplicates > 0 {
+        summary += &format!(" ({} not stored again)", human::count(duplicates, "duplicate"));
+    }
+    match outcome {
+        Err(_) if sent > 0 => note(format!("{summary}, the last from line {last_line}.")),
+        Err(_) => note(format!("{summary}.")),
+        Ok(()) if sent == 0 => note(NO_INPUT),
+        Ok(()) => context.printer.remark(format!("{summary}.")),
+    }
+    outcome
+}
+
+async fn pump(
+    mut batches: Batches<Item>,
+    mut sender: Sender,
+    printer: &mut Printer,
+    progress: &Progress,
+    tally: &mut Tally,
+) -> Result<()> {
+    let interrupt = Interrupt::catch()?;
+    let mut is_heard = true;
+    while let Some(batch) = interrupt.cuts(batches.next()).await?? {
+        let (first_line, last_line) = (batch[0].line, batch[batch.len() - 1].line);
+        let lines = || match first_line == last_line {
+            true => format!("line {first_line}"),
+            false => format!("lines {first_line} to {last_line}"),
+        };
+        let in_doubt = || format!("{} may or may not have been stored", lines());
+        let messages: Vec<_> = batch.into_iter().map(|item| item.message).collect();
+        let sent = match interrupt.hurries(sender.send(&messages)).await.with_context(in_doubt)? {
+            Err(error @ ClientError::Refused { .. }) if !error.is_transient() => {
+                return Err(error).context(format!("the server refused {}", lines()));
+            }
+            outcome => outcome.with_context(in_doubt)?,
+        };
+        tally.sent += sent.len() as u64;
+        tally.duplicates += sent.iter().filter(|sent| sent.duplicate).count() as u64;
+        tally.last_line = last_line;
+        progress.set_message(format!("{} sent", human::number(tally.sent)));
+        match if is_heard { printer.rows(&sent, row) } else { Ok(()) } {
+            // That nobody reads the results is no reason to leave the input half sent.
+            Err(error) if error.is::<PipeClosed>() => is_heard = false,
+            Err(error) => bail!(error),
+            Ok(()) => {}
+        }
+    }
+    Ok(())
+}
+
+fn row(sent: &Sent) -> Vec<Cell> {
+    vec![
+        Cell::text("MESSAGE ID", sent.message_id.to_string()),
+        Cell::number("SEQ", sent.seq),
+        Cell::text("NOTE", if sent.duplicate { "a duplicate, not stored again" } else { "" }),
+    ]
+}

@@ -1,0 +1,110 @@
+//! Makes a message of a body and the flags, and checks it as the server will. A bad one is then known by its
+//! line, and does not take a batch down with it.
+
+use std::collections::HashMap;
+
+use ackq_client::QueueReply;
+use ackq_core::{Admitted, NewMessage, ProjectName, Queue, Settings};
+use anyhow::Result;
+use serde_json::value::RawValue;
+
+use crate::commands::settings::with_flag_names;
+use crate::failure::usage;
+use crate::output::human;
+
+pub struct Template {
+    queue: Queue,
+    shared: NewMessage,
+    group_by: Option<String>,
+    dedup_by: Option<String>,
+}
+
+/// Each reads as the rest of a sentence about the body.
+#[derive(Debug, thiserror::Error)]
+pub enum Unfit {
+    #[error("is larger than the {} bytes that this queue takes in a message", human::number(*.0 as u64))]
+    TooLarge(usize),
+    #[error("has no string or number in the field {field:?}, which {flag} names")]
+    NoField { field: String, flag: &'static str },
+    #[error("cannot be sent: {0}")]
+    Refused(ackq_core::Error),
+}
+
+impl Template {
+    pub fn new(
+        queue: QueueReply,
+        shared: NewMessage,
+        group_by: Option<String>,
+        dedup_by: Option<String>,
+    ) -> Result<Self> {
+        let queue = Queue {
+            id: queue.id,
+            project: ProjectName::default(),
+            name: queue.name,
+            kind: queue.kind,
+            // Hashing each body is left to the server.
+            settings: Settings { content_dedup: false, ..queue.settings },
+            created_at: queue.created_at,
+            modified_at: queue.created_at,
+            revision: 0,
+        };
+        if dedup_by.is_some() && !queue.is_fifo() {
+            return Err(usage(format!("--dedup-by is for FIFO queues, and {} is not one", queue.name)));
+        }
+        Admitted::new(&queue, shared.clone()).map_err(|error| usage(with_flag_names(&error.message)))?;
+        Ok(Self { queue, shared, group_by, dedup_by })
+    }
+
+    pub fn too_large(&self) -> Unfit {
+        Unfit::TooLarge(self.queue.settings.max_message_bytes as usize)
+    }
+
+    pub fn fill(&self, body: &str) -> Result<NewMessage, Unfit> {
+        let mut message = NewMessage { body: body.into(), ..self.shared.clone() };
+        if message.size() > self.queue.settings.max_message_bytes as usize {
+            return Err(self.too_large());
+        }
+        for (field, flag, id) in [
+            (&self.group_by, "--group-by", &mut message.group_id),
+            (&self.dedup_by, "--dedup-by", &mut message.dedup_id),
+        ] {
+            let Some(field) = field else { continue };
+            *id = Some(field_text(body, field).ok_or_else(|| Unfit::NoField { field: field.clone(), flag })?);
+        }
+        Admitted::new(&self.queue, message.clone()).map_err(Unfit::Refused)?;
+        Ok(message)
+    }
+}
+
+/// A field by its name or, failing that, by a path with dots. A number keeps its digits.
+fn field_text(json: &str, path: &str) -> Option<String> {
+    let fields: HashMap<String, &RawValue> = serde_json::from_str(json).ok()?;
+    let Some(value) = fields.get(path).map(|value| value.get()) else {
+        return match path.split_once('.')? {
+            ("", rest) => field_text(json, rest),
+            (outer, rest) => field_text(fields.get(outer)?.get(), rest),
+        };
+    };
+    match value.as_bytes().first()? {
+        b'"' => serde_json::from_str(value).ok(),
+        b'{' | b'[' | b'n' => None,
+        _ => Some(value.to_owned()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_field_is_found_by_name_or_path() {
+        let json =
+            r#"{"id": 12345678901234567890123, "a.b": "flat", "user": {"name": "Zo\u00eb"}, "no": null}"#;
+        let text = |path| field_text(json, path);
+        assert_eq!(
+            ["id", "a.b", "user.name", ".user.name"].map(|path| text(path).unwrap()),
+            ["12345678901234567890123", "flat", "Zoë", "Zoë"]
+        );
+        assert_eq!(["no", "user", "missing", "id.more"].map(text), [None, None, None, None]);
+    }
+}

@@ -1,0 +1,174 @@
+//! `ackq start`: turns flags and variables into a [`Plan`], and runs it here or in the background.
+
+mod detach;
+mod serve;
+
+use std::env;
+use std::path::{Path, PathBuf};
+
+use ackq_core::QueueSpec;
+use anyhow::{Context as _, Result, anyhow};
+use clap::Args;
+use clap::builder::BoolishValueParser;
+use serde::{Deserialize, Serialize};
+
+use crate::cli::Global;
+use crate::failure::usage;
+use crate::input::read_file;
+use crate::output::{note, print};
+
+pub const EXAMPLES: &str = r#"ackq start --detach
+ackq start --port 0 --store memory --queues '[{"name":"jobs","maxReceives":3}]'
+ackq start --host 0.0.0.0 --token-file /etc/ackq/token --store /var/lib/ackq"#;
+
+const TOKEN_FILE_BYTES_MAX: usize = 4096;
+const QUEUES_FILE_BYTES_MAX: usize = 64 << 20;
+
+#[derive(Args)]
+pub struct Start {
+    /// The address to listen on; beyond loopback it needs a token or --no-auth [default: 127.0.0.1]
+    #[arg(long, env = "ACKQ_HOST")]
+    host: Option<String>,
+    /// The port to listen on; 0 picks a free one [default: 8420]
+    #[arg(long, env = "ACKQ_PORT", value_name = "N")]
+    port: Option<u16>,
+    /// The root token, which every request then needs [env: ACKQ_ROOT_TOKEN]
+    #[arg(long, allow_hyphen_values = true)]
+    token: Option<String>,
+    /// A file that holds the root token [env: ACKQ_TOKEN_FILE]
+    #[arg(long, value_name = "FILE")]
+    token_file: Option<PathBuf>,
+    /// Let anyone in, on any address and under any host name
+    #[arg(long, env = "ACKQ_NO_AUTH", value_parser = BoolishValueParser::new())]
+    no_auth: bool,
+    /// The store's folder, or "memory" to keep nothing past this run [default: <home>/data]
+    #[arg(long, env = "ACKQ_STORE", value_name = "DIR|memory")]
+    store: Option<PathBuf>,
+    /// Queues to make or update, as a JSON array of create requests; none is deleted
+    #[arg(long, env = "ACKQ_QUEUES", value_name = "JSON|@FILE")]
+    queues: Option<String>,
+    /// Run in the background, logging to <home>/server.log, and return once ready
+    #[arg(long, short, env = "ACKQ_DETACH", value_parser = BoolishValueParser::new())]
+    detach: bool,
+    /// How SQS queue URLs start [default: the host that each request names]
+    #[arg(long, env = "ACKQ_PUBLIC_URL", value_name = "URL")]
+    public_url: Option<String>,
+    /// Apply AWS's waiting periods to SQS requests
+    #[arg(long, env = "ACKQ_SQS_STRICT", value_parser = BoolishValueParser::new())]
+    sqs_strict: bool,
+    /// Be the background process of --detach
+    #[arg(long, hide = true)]
+    background: bool,
+}
+
+/// All that a server needs to start, with every file already read.
+#[derive(Serialize, Deserialize)]
+struct Plan {
+    host: String,
+    port: u16,
+    token: Option<String>,
+    no_auth: bool,
+    public_url: Option<String>,
+    sqs_strict: bool,
+    store: StoreChoice,
+    queues: Vec<QueueSpec>,
+}
+
+#[derive(Serialize, Deserialize)]
+enum StoreChoice {
+    Memory,
+    Folder(PathBuf),
+}
+
+impl Start {
+    pub fn run(self, global: &Global) -> Result<()> {
+        if self.background {
+            return detach::run_in_background();
+        }
+        let is_detached = self.detach;
+        let plan = self.plan(global)?;
+        if matches!(plan.store, StoreChoice::Memory) {
+            note("The store is in memory: every queue and message is lost when the server stops.");
+        }
+        if is_detached { detach::start(&plan, &private_home(global)?) } else { serve::run(plan, announce) }
+    }
+
+    fn plan(self, global: &Global) -> Result<Plan> {
+        let token = self.root_token()?;
+        if token.is_some() && self.no_auth {
+            return Err(usage("there is a root token, and --no-auth asks for none; leave one of them out"));
+        }
+        let defaults = ackq_server::Options::default();
+        Ok(Plan {
+            host: self.host.unwrap_or(defaults.host),
+            port: self.port.unwrap_or(defaults.port),
+            token,
+            no_auth: self.no_auth,
+            public_url: self.public_url,
+            sqs_strict: self.sqs_strict,
+            queues: self.queues.as_deref().map_or(Ok(Vec::new()), declared_queues)?,
+            store: match self.store {
+                Some(store) => store_choice(&store)?,
+                None => StoreChoice::Folder(private_home(global)?.join("data")),
+            },
+        })
+    }
+
+    fn root_token(&self) -> Result<Option<String>> {
+        let (mut token, mut file) = (self.token.clone(), self.token_file.clone());
+        if token.is_none() && file.is_none() {
+            file = env::var_os("ACKQ_TOKEN_FILE").filter(|path| !path.is_empty()).map(PathBuf::from);
+            token = env::var_os("ACKQ_ROOT_TOKEN").map(|token| token.to_string_lossy().into_owned());
+        }
+        // An empty token is a secret that failed to arrive. It must not pass for the wish to have none.
+        let (token, origin) = match (token, file) {
+            (None, None) => return Ok(None),
+            (Some(token), None) => (token, "--token or ACKQ_ROOT_TOKEN".to_owned()),
+            (None, Some(file)) => (read_file(&file, TOKEN_FILE_BYTES_MAX)?, file.display().to_string()),
+            (Some(_), Some(_)) => return Err(usage("give the root token or its file, not both")),
+        };
+        match token.trim() {
+            "" => Err(usage(format!("{origin} is empty, where the root token should be"))),
+            token if token.contains(['\n', '\r']) => {
+                Err(usage(format!("{origin} has several lines; it should hold the root token alone")))
+            }
+            token => Ok(Some(token.to_owned())),
+        }
+    }
+}
+
+fn announce(url: &str) {
+    // A server is of use even if nobody reads this.
+    let _ = print(format!("ackq is listening on {url}\n"));
+}
+
+fn private_home(global: &Global) -> Result<PathBuf> {
+    let home = global.home()?;
+    ackq_os::private::create_folder(&home)
+        .with_context(|| format!("cannot make the folder {}", home.display()))?;
+    Ok(home)
+}
+
+fn store_choice(store: &Path) -> Result<StoreChoice> {
+    let text = store.to_string_lossy().to_ascii_lowercase();
+    if text == "memory" {
+        return Ok(StoreChoice::Memory);
+    }
+    // The URL is not repeated, since it may hold a password.
+    if text.contains("://") || text.starts_with("postgres:") || text.starts_with("postgresql:") {
+        return Err(usage(
+            "--store takes a folder or \"memory\"; this ackq cannot use PostgreSQL or any other URL",
+        ));
+    }
+    Ok(StoreChoice::Folder(std::path::absolute(store)?))
+}
+
+fn declared_queues(argument: &str) -> Result<Vec<QueueSpec>> {
+    const SHAPE: &str = r#"an array of create requests, such as [{"name":"jobs"}]"#;
+    let Some(path) = argument.strip_prefix('@') else {
+        return serde_json::from_str(argument)
+            .map_err(|error| usage(format!("--queues takes @FILE or {SHAPE}: {error}")));
+    };
+    serde_json::from_str(&read_file(Path::new(path), QUEUES_FILE_BYTES_MAX)?)
+        .map_err(|error| anyhow!("{path} must hold {SHAPE}: {error}"))
+}

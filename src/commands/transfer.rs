@@ -1,0 +1,150 @@
+//! `export` and `import`.
+
+use std::fs::{self, File};
+use std::io::{self, IsTerminal, Write};
+use std::path::{Path, PathBuf};
+
+use ackq_core::snapshot::file::{Reader, Totals};
+use anyhow::{Context as _, Result};
+use clap::Args;
+use futures_util::stream;
+use tempfile::NamedTempFile;
+use tokio::sync::{mpsc, oneshot};
+
+use crate::context::Context;
+use crate::input::Input;
+use crate::interrupt::Interrupt;
+use crate::output::{Progress, human, note, print};
+
+const CHUNKS_AHEAD: usize = 4;
+
+#[derive(Args)]
+pub struct Export {
+    /// The file to write, private to you; it is replaced only by a whole export [default: standard output]
+    file: Option<PathBuf>,
+    /// Make the server refuse all changes until it is restarted, for a move
+    #[arg(long)]
+    freeze: bool,
+}
+
+enum Destination {
+    StandardOutput,
+    /// A device or a named pipe, which must not be replaced.
+    Stream(File),
+    File {
+        draft: NamedTempFile,
+        path: PathBuf,
+    },
+}
+
+impl Export {
+    pub async fn run(self, Context { client, project, .. }: &Context) -> Result<()> {
+        let path = self.file.as_deref().filter(|path| *path != Path::new("-"));
+        let cannot_write = || format!("cannot write {}", path.unwrap_or(Path::new("the export")).display());
+        let interrupt = Interrupt::catch()?;
+        // First, so that a wrong path freezes nothing.
+        let mut destination = Destination::open(path).with_context(cannot_write)?;
+        let export = interrupt.cuts(client.export(project.as_ref(), self.freeze)).await??;
+        if let Some(project) = project {
+            note(format!("This export holds only the project {project}."));
+        }
+        if self.freeze {
+            note("The server is frozen: it refuses all changes until it is restarted.");
+        }
+        let totals = interrupt.cuts(download(export, &mut destination)).await.flatten();
+        let Totals { queues, messages, .. } = totals.with_context(|| match path {
+            Some(path) => format!("the export is incomplete, and was not saved as {}", path.display()),
+            None => "the export is incomplete; do not keep it".to_owned(),
+        })?;
+        destination.finish().with_context(cannot_write)?;
+        if io::stderr().is_terminal() {
+            note(format!("Exported {}.", contents(queues, messages)));
+        }
+        Ok(())
+    }
+}
+
+/// Checks the export as an import would, so that nothing on the way can cut it unnoticed.
+async fn download(mut export: ackq_client::Export, destination: &mut Destination) -> Result<Totals> {
+    let (progress, mut reader) = (Progress::of_bytes(None), Reader::default());
+    while let Some(chunk) = export.chunk().await? {
+        reader.feed(&chunk)?;
+        destination.write(&chunk)?;
+        progress.inc(chunk.len() as u64);
+    }
+    Ok(reader.finish()?)
+}
+
+fn contents(queues: u64, messages: u64) -> String {
+    format!("{} and {}", human::count(queues, "queue"), human::count(messages, "message"))
+}
+
+impl Destination {
+    fn open(path: Option<&Path>) -> io::Result<Self> {
+        let Some(path) = path else {
+            ackq_os::private::restrict(same_file::Handle::stdout()?.as_file());
+            return Ok(Self::StandardOutput);
+        };
+        let path = match fs::metadata(path) {
+            Ok(metadata) if !metadata.is_file() => {
+                return File::options().write(true).open(path).map(Self::Stream);
+            }
+            Ok(_) => fs::canonicalize(path)?,
+            Err(_) => std::path::absolute(path)?,
+        };
+        // Such a file is private to its owner from the start.
+        let draft = NamedTempFile::with_prefix_in(".ackq-export-", folder_of(&path))?;
+        Ok(Self::File { draft, path })
+    }
+
+    fn write(&mut self, bytes: &[u8]) -> Result<()> {
+        match self {
+            Self::StandardOutput => print(bytes),
+            Self::Stream(file) => Ok(file.write_all(bytes)?),
+            Self::File { draft, .. } => Ok(draft.write_all(bytes)?),
+        }
+    }
+
+    fn finish(self) -> io::Result<()> {
+        let Self::File { draft, path } = self else { return Ok(()) };
+        ackq_os::disk::sync(draft.as_file())?;
+        draft.persist(&path)?;
+        ackq_os::disk::sync_folder(folder_of(&path))
+    }
+}
+
+fn folder_of(path: &Path) -> &Path {
+    path.parent().unwrap_or(path)
+}
+
+#[derive(Args)]
+pub struct Import {
+    /// What `ackq export` wrote [default: standard input]
+    file: Option<PathBuf>,
+}
+
+impl Import {
+    pub async fn run(self, Context { client, printer, .. }: &Context) -> Result<()> {
+        let (mut text, progress) = Input::open(self.file.as_deref())?.into_text_with_progress();
+        let (chunk_sender, mut chunks) = mpsc::channel(CHUNKS_AHEAD);
+        let (failure_sender, mut read_failure) = oneshot::channel();
+        std::thread::spawn(move || {
+            loop {
+                let mut chunk = Vec::new();
+                let goes_on = match text.append_to(&mut chunk) {
+                    Ok(goes_on) => goes_on,
+                    // The server refuses an export that lacks its end.
+                    Err(error) => return drop(failure_sender.send(error)),
+                };
+                if chunk_sender.blocking_send(Ok(chunk.into())).is_err() || !goes_on {
+                    return;
+                }
+            }
+        });
+        let outcome = client.import(stream::poll_fn(move |task| chunks.poll_recv(task))).await;
+        drop(progress);
+        let imported = outcome
+            .map_err(|error| read_failure.try_recv().map_or(anyhow::Error::from(error), Into::into))?;
+        printer.one(&imported, format!("Imported {}.", contents(imported.queues, imported.messages)))
+    }
+}

@@ -1,0 +1,48 @@
+//! How a failed command ends: its message, what to do next, and the exit code.
+
+use std::fmt::Display;
+use std::process::ExitCode;
+
+use ackq_client::Error as ClientError;
+use ackq_core::ErrorCode;
+
+use crate::output::{PipeClosed, note};
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct Usage(String);
+
+/// A mistake in the arguments, which exits 2.
+pub fn usage(message: impl Display) -> anyhow::Error {
+    Usage(message.to_string()).into()
+}
+
+pub fn report(error: &anyhow::Error) -> ExitCode {
+    if error.is::<PipeClosed>() {
+        return ExitCode::SUCCESS;
+    }
+    note(format!("error: {error:#}"));
+    if let Some(advice) = error.downcast_ref().and_then(advice) {
+        note(advice);
+    }
+    ExitCode::from(if error.is::<Usage>() { 2 } else { 1 })
+}
+
+fn advice(error: &ClientError) -> Option<&'static str> {
+    Some(match error {
+        ClientError::Unreachable { .. } => {
+            "Start one with `ackq start --detach`, or name another with --url or --port."
+        }
+        ClientError::Interrupted { .. } => "See whether the server runs, with `ackq health`.",
+        ClientError::Foreign { .. } => "Check --url or --port: another program may have that address.",
+        _ => match error.code()? {
+            ErrorCode::Unauthorized => "Give the server's token with --token or ACKQ_TOKEN.",
+            ErrorCode::ProjectNotFound => "Check --project and ACKQ_PROJECT.",
+            ErrorCode::QueueNotFound => "`ackq list` shows the queues, and `ackq create` makes one.",
+            ErrorCode::QueueExists => "`ackq update` changes the settings of a queue that exists.",
+            ErrorCode::RedriveRunning => "Watch it with --status, or end it with --cancel.",
+            ErrorCode::StorageFull => "Free some space on the server's disk, or drain a queue.",
+            _ => return None,
+        },
+    })
+}

@@ -1,0 +1,69 @@
+//! How `receive` and `peek` show messages.
+
+use ackq_core::{Attribute, Message, MessageState};
+use anyhow::Result;
+
+use super::{Cell, Printer, human};
+
+const DETAIL_COLUMNS_MAX: usize = 40;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Fate {
+    /// The message stays in its queue, so its row may be cut short.
+    Stays,
+    /// This is the last that anyone sees of it.
+    Goes,
+}
+
+impl Printer {
+    /// One text for each message, ready to print.
+    pub fn render_messages(&mut self, messages: &[Message], fate: Fate) -> Result<Vec<String>> {
+        if self.wants_bodies {
+            return Ok(messages.iter().map(|message| self.line(&message.body)).collect());
+        }
+        self.render(messages, |message| row(message, fate))
+    }
+}
+
+fn row(message: &Message, fate: Fate) -> Vec<Cell> {
+    let detail = |heading, text: Option<&str>| match (text.unwrap_or_default(), fate) {
+        (text, Fate::Stays) => Cell::text(heading, human::cut(text, DETAIL_COLUMNS_MAX)),
+        (text, Fate::Goes) => Cell::text(heading, text),
+    };
+    let attribute = |(name, value): (&String, &Attribute)| match value.text() {
+        Some(text) => format!("{name}={text}"),
+        None => format!("{name}=({})", human::count(value.value.len() as u64, "byte")),
+    };
+    let attributes = message.attributes.iter().map(attribute).collect::<Vec<_>>().join(", ");
+    // A first delivery is the usual case, and not worth a column.
+    let usual_receives = u32::from(message.receipt_handle.is_some());
+    vec![
+        match message.receipt_handle.filter(|_| fate == Fate::Stays) {
+            Some(handle) => Cell::text("RECEIPT HANDLE", handle.to_string()),
+            None => Cell::text("MESSAGE ID", message.message_id.to_string()),
+        },
+        Cell::text("STATE", message.state.map_or("", state_name)),
+        Cell::text("SENT", human::time(message.sent_at)),
+        Cell::number(
+            "RECEIVES",
+            (message.receive_count > usual_receives).then_some(message.receive_count.into()),
+        ),
+        detail("GROUP", message.group_id.as_deref()),
+        Cell::text("SOURCE", message.source_queue.as_ref().map_or("", |queue| queue.as_str())),
+        detail("LAST ERROR", message.last_error.as_deref()),
+        detail("ATTRIBUTES", Some(&attributes)),
+        match fate {
+            Fate::Stays => Cell::fill("BODY", &*message.body),
+            Fate::Goes => Cell::text("BODY", &message.body),
+        },
+    ]
+}
+
+fn state_name(state: MessageState) -> &'static str {
+    match state {
+        MessageState::Ready => "ready",
+        MessageState::InFlight => "in-flight",
+        MessageState::Delayed => "delayed",
+        MessageState::Damaged => "damaged",
+    }
+}
