@@ -29,13 +29,14 @@ use rand::{Rng, SeedableRng};
 use crate::StorageError;
 use crate::log::{Disk, Files, Folder, Geometry, Journal, Lock, MemoryDisk};
 use crate::rules::{Caps, Rules};
-use keeper::Keeper;
+pub use keeper::{Keeper, Next};
 use recovery::Recovered;
 use shared::Shared;
 use state::State;
 use threads::Threads;
+pub use threads::Ticker;
 use timeline::Timeline;
-use writer::Writer;
+pub use writer::Writer;
 
 /// Dropping it closes it.
 pub struct EmbeddedStore {
@@ -54,11 +55,11 @@ pub struct Setup {
     pub seed: Option<u64>,
 }
 
-/// The store's background work, for a caller that runs it by hand. Each step says whether it did anything.
+/// The store's background work, for a caller that runs it by hand.
 pub struct Chores {
-    shared: Arc<Shared>,
-    writer: Writer,
-    keeper: Keeper,
+    pub writer: Writer,
+    pub keeper: Keeper,
+    pub ticker: Ticker,
 }
 
 impl EmbeddedStore {
@@ -72,6 +73,15 @@ impl EmbeddedStore {
     pub fn in_memory(clock: Arc<dyn Clock>) -> Self {
         Self::start(Arc::new(MemoryDisk::default()), Geometry::MEMORY, clock, None)
             .expect("RAM has no faults")
+    }
+
+    /// The same store on any disk. Nothing keeps other stores off it.
+    pub fn on_disk(
+        disk: Arc<dyn Disk>,
+        geometry: Geometry,
+        clock: Arc<dyn Clock>,
+    ) -> Result<Self, StorageError> {
+        Self::start(disk, geometry, clock, None)
     }
 
     fn start(
@@ -126,31 +136,11 @@ impl EmbeddedStore {
         };
         let shared = Arc::new(Shared::new(state, folder, root.store_id));
         let keeper = Keeper::new(shared.clone(), root, &segments, shared.with(|state| state.rules.now));
-        let chores =
-            Chores { writer: Writer::new(shared.clone(), tail.is_sealed), keeper, shared: shared.clone() };
+        let chores = Chores {
+            writer: Writer::new(shared.clone(), tail.is_sealed),
+            keeper,
+            ticker: Ticker(shared.clone()),
+        };
         Ok((Self { shared, running: Mutex::new(None) }, chores))
-    }
-}
-
-impl Chores {
-    /// Writes and syncs one frame.
-    pub fn write(&mut self) -> bool {
-        self.writer.step()
-    }
-
-    /// Does what an idle writer does.
-    pub fn seal(&mut self) {
-        self.writer.seal();
-    }
-
-    /// Does a little of each kind of housekeeping.
-    pub fn keep(&mut self) -> bool {
-        let next = self.keeper.step();
-        next.at_once || next.frame.is_some_and(|frame| frame <= self.shared.lock().journal.last_frame())
-    }
-
-    /// Attends to one queue whose time has come.
-    pub fn tick(&mut self) -> bool {
-        self.shared.with(State::tick)
     }
 }

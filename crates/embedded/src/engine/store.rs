@@ -149,6 +149,10 @@ impl Store for EmbeddedStore {
         self.shared.import(items).await
     }
 
+    fn now(&self) -> Timestamp {
+        self.shared.with(|state| state.rules.now)
+    }
+
     async fn ready(&self) -> Result<()> {
         self.shared.lock().check_open()
     }

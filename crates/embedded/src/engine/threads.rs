@@ -17,11 +17,12 @@ pub struct Threads {
 }
 
 impl Threads {
-    pub fn start(Chores { shared, writer, keeper }: Chores) -> Self {
+    pub fn start(Chores { writer, keeper, ticker }: Chores) -> Self {
+        let shared = ticker.0.clone();
         let handles = vec![
             spawn("ackq-writer", &shared, |_| writer.run()),
             spawn("ackq-keeper", &shared, |shared| keep(shared, keeper)),
-            spawn("ackq-ticker", &shared, tick),
+            spawn("ackq-ticker", &shared, |shared| tick(shared, ticker)),
         ];
         Self { shared, handles }
     }
@@ -69,10 +70,19 @@ fn keep(shared: &Shared, mut keeper: Keeper) {
     }
 }
 
-/// Apart from the keeper, so that a long poll's wake-up never waits for the disk.
-fn tick(shared: &Shared) {
+/// Keeps time apart from the keeper, so that a long poll's wake-up never waits for the disk.
+pub struct Ticker(pub(super) Arc<Shared>);
+
+impl Ticker {
+    /// Attends to one queue whose time has come, and says whether there was one.
+    pub fn step(&self) -> bool {
+        self.0.with(|state| state.ended.is_none() && state.tick())
+    }
+}
+
+fn tick(shared: &Shared, ticker: Ticker) {
     loop {
-        while shared.with(|state| state.ended.is_none() && state.tick()) {}
+        while ticker.step() {}
         let mut state = shared.lock();
         if state.ended.is_some() {
             return;

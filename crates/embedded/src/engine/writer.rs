@@ -21,11 +21,11 @@ pub struct Writer {
 }
 
 impl Writer {
-    pub fn new(shared: Arc<Shared>, is_sealed: bool) -> Self {
+    pub(super) fn new(shared: Arc<Shared>, is_sealed: bool) -> Self {
         Self { shared, file: None, is_sealed }
     }
 
-    pub fn run(mut self) {
+    pub(super) fn run(mut self) {
         while self.wait_for_work() {
             self.step();
         }

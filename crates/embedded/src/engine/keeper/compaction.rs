@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use ackq_core::QueueId;
+use ackq_core::{QueueId, Timestamp};
 
 use super::{Keeper, Next, View};
 use crate::engine::space::Need;
@@ -13,7 +13,7 @@ use crate::rules::{Chunk, Place};
 const ROUND_SEGMENTS: u64 = 4;
 const CHUNKS_PER_STEP: usize = 256;
 /// The slots of one relocation make one record, which has to stay small.
-const RECORD_SHARE_OF_SEGMENT: u64 = 16;
+const RECORD_SHARE_OF_SEGMENT: u64 = 8;
 
 #[derive(Default)]
 pub struct Compaction {
@@ -25,6 +25,8 @@ pub struct Compaction {
     copied: (u64, Vec<(Body, Place)>),
     /// Segments with a damaged body. They stay as they are until it is purged.
     damaged: BTreeSet<u32>,
+    /// After a round that had to be given up.
+    resume_at: Timestamp,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -43,6 +45,8 @@ impl Keeper {
             self.search()
         } else if !compaction.found.is_empty() {
             self.copy(view)
+        } else if view.now < compaction.resume_at {
+            Next::at(compaction.resume_at)
         } else {
             self.choose_victims(view)
         }
@@ -60,7 +64,8 @@ impl Keeper {
             let live = load.body_bytes - newer - damaged.iter().map(live_in).sum::<u64>();
             let waste = (old.len() - damaged.len()) as u64 * segment - live;
             let allowance = if view.is_short { segment / 2 } else { 2 * segment };
-            if waste <= live / 2 + allowance {
+            // Each copy comes with a record, so that much waste would be back at once.
+            if waste <= live / 2 + load.index_bytes * 3 / 2 + allowance {
                 return Next::NEVER;
             }
             let mut by_live: Vec<_> =
@@ -100,8 +105,10 @@ impl Keeper {
     }
 
     fn copy(&mut self, view: &View) -> Next {
-        let (piece, segment) = (self.piece_bytes(), view.space.geometry.segment());
-        let Compaction { found, copied, .. } = &mut self.compaction;
+        // Padding must stay a small part of what is written, however few blocks a segment has.
+        let (segment, block) = (view.space.geometry.segment(), u64::from(view.space.geometry.block_bytes));
+        let piece = self.piece_bytes().max((16 * block).min(segment / 4));
+        let Compaction { found, copied, resume_at, .. } = &mut self.compaction;
         // Only this thread frees segments, so a body that is still in use here can be read without a pin.
         let (mut bodies, mut bytes) = (Vec::new(), 0);
         self.shared.with(|state| {
@@ -125,7 +132,8 @@ impl Keeper {
                 (blobs, state.ended.is_none() && state.space().allows(Need::Compact(bytes)))
             else {
                 found.clear();
-                return Next::at(view.now.plus_seconds(1));
+                *resume_at = view.now.plus_seconds(1);
+                return Next::at(*resume_at);
             };
             // Copies of one message share a body, and go on sharing it.
             for (sharing, blob) in bodies.chunk_by(|a, b| a.place == b.place).zip(blobs) {

@@ -6,6 +6,7 @@ mod compaction;
 mod reclaim;
 mod redrive;
 mod supply;
+mod zeroing;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -25,7 +26,9 @@ const QUIET_SECONDS: u32 = 5;
 pub struct Keeper {
     shared: Arc<Shared>,
     root: Root,
-    supply: supply::Supply,
+    /// After the disk was found full.
+    grow_again_at: Timestamp,
+    zeroing: zeroing::Zeroing,
     reclaim: reclaim::Reclaim,
     checkpoint: Option<checkpoint::Writing>,
     compaction: compaction::Compaction,
@@ -77,10 +80,11 @@ struct View {
 
 impl Keeper {
     /// `segments` are all that exist.
-    pub fn new(shared: Arc<Shared>, root: Root, segments: &BTreeSet<u32>, now: Timestamp) -> Self {
+    pub(super) fn new(shared: Arc<Shared>, root: Root, segments: &BTreeSet<u32>, now: Timestamp) -> Self {
         Self {
             shared,
-            supply: supply::Supply::default(),
+            grow_again_at: Timestamp::default(),
+            zeroing: zeroing::Zeroing::default(),
             reclaim: reclaim::Reclaim::new(segments.range(..root.replay_from.segment).copied().collect()),
             checkpoint: None,
             compaction: compaction::Compaction::default(),
@@ -91,6 +95,7 @@ impl Keeper {
         }
     }
 
+    /// Does a little of each chore.
     pub fn step(&mut self) -> Next {
         self.try_step().unwrap_or_else(|cause| {
             self.shared.fail(cause);

@@ -1,9 +1,8 @@
 //! Keeps segments ready ahead of the writer: reused ones first, then new ones, and no more than are needed.
 
-use std::collections::BTreeSet;
-
 use ackq_core::Timestamp;
 
+use super::zeroing::slice_bytes;
 use super::{Keeper, Next, Result, View};
 use crate::StorageError;
 use crate::engine::space::Need;
@@ -11,18 +10,6 @@ use crate::log::{Name, Root};
 
 /// Ready beyond the reserve, so that a send does not have to wait for a file to be made.
 const SEGMENTS_AHEAD: u64 = 2;
-/// Frames under this many blocks gain more from a quick sync than zeroing costs in bandwidth.
-const SMALL_FRAME_BLOCKS: u64 = 16;
-
-#[derive(Default)]
-pub struct Supply {
-    retry_at: Timestamp,
-    /// Segments that were allocated and never written, and how far the first has been zeroed.
-    unwritten: BTreeSet<u32>,
-    zeroed_bytes: u32,
-    /// The last frame when the writer was first seen in its segment.
-    entered: (u32, u64),
-}
 
 impl Keeper {
     pub(super) fn supply(&mut self, view: &View) -> Result<Next> {
@@ -51,12 +38,12 @@ impl Keeper {
             } else if let Err(cause) = self.shared.folder.remove(Name::Segment(free)) {
                 tracing::warn!("{cause}");
             }
-            self.supply.retry_at = Timestamp::default();
+            self.grow_again_at = Timestamp::default();
             return Ok(Next::AT_ONCE);
         }
         if view.space.free < wanted {
-            return if view.now < self.supply.retry_at {
-                Ok(Next::at(self.supply.retry_at))
+            return if view.now < self.grow_again_at {
+                Ok(Next::at(self.grow_again_at))
             } else {
                 self.grow(view, last)
             };
@@ -76,7 +63,7 @@ impl Keeper {
         };
         // The writer is in the first segment before there is any chance to zero it.
         if last == 0 && folder.0.gains_from_zeroing() {
-            let zeros = vec![0; self.zeroing_bytes() as usize];
+            let zeros = vec![0; slice_bytes(geometry) as usize];
             _ = (0..geometry.segment_bytes)
                 .step_by(zeros.len())
                 .try_for_each(|offset| file.write(offset, &zeros));
@@ -86,7 +73,7 @@ impl Keeper {
             return Ok(self.note_shortage(view, &cause));
         }
         if last > 0 && folder.0.gains_from_zeroing() {
-            self.supply.unwritten.insert(last + 1);
+            self.zeroing.unwritten.insert(last + 1);
         }
         self.offer(last + 1)?;
         Ok(Next::AT_ONCE)
@@ -105,14 +92,14 @@ impl Keeper {
             StorageError::Io { cause, .. } => cause.to_string(),
             other => other.to_string(),
         };
-        self.supply.retry_at = view.now.plus_seconds(1);
+        self.grow_again_at = view.now.plus_seconds(1);
         let earlier = self.shared.with(|state| {
             state.supply.asked = 0;
             state.supply.shortage.replace(reason)
         });
         self.shared.room.notify_waiters();
         if earlier.is_some() {
-            return Next::at(self.supply.retry_at);
+            return Next::at(self.grow_again_at);
         }
         tracing::warn!("{cause}; sends will be refused until there is space, and receiving goes on");
         Next::AT_ONCE
@@ -125,47 +112,11 @@ impl Keeper {
             is_spare
         });
         if is_spare {
-            self.supply.unwritten.remove(&last);
+            self.zeroing.unwritten.remove(&last);
             self.shared.folder.remove(Name::Segment(last))?;
             // Segments go one by one from the end, or a crash could leave a gap, which means damage.
             self.shared.folder.sync()?;
         }
         Ok(Next::AT_ONCE)
-    }
-
-    /// Writes zeros over the next segment if it is new. A small sync takes half as long on space that was written
-    /// before, since the file system then has nothing of its own to record.
-    pub(super) fn zero_ahead(&mut self, view: &View) -> Result<Next> {
-        let (geometry, slice, supply) = (view.space.geometry, self.zeroing_bytes(), &mut self.supply);
-        if supply.entered.0 != view.segment {
-            (supply.entered, supply.zeroed_bytes) = ((view.segment, view.synced), 0);
-            supply.unwritten.retain(|&segment| segment > view.segment);
-        }
-        let next = view.segment + 1;
-        if !supply.unwritten.contains(&next) || view.is_quiet {
-            return Ok(Next::NEVER);
-        }
-        // A sample of frames shows their size. A store that is hardly used never gets past it.
-        let sample = geometry.segment() / u64::from(geometry.block_bytes) / SMALL_FRAME_BLOCKS;
-        if view.synced < supply.entered.1 + sample {
-            return Ok(Next {
-                frame: Some(supply.entered.1 + sample).filter(|_| !view.is_short),
-                ..Next::NEVER
-            });
-        }
-        let Ok(file) = self.shared.folder.open(Name::Segment(next)) else { return Ok(Next::NEVER) };
-        let writing = self.shared.writing_segment.lock();
-        let written = *writing < next && file.write(supply.zeroed_bytes, &vec![0; slice as usize]).is_ok();
-        drop(writing);
-        supply.zeroed_bytes += slice;
-        if !written || supply.zeroed_bytes >= geometry.segment_bytes {
-            supply.unwritten.remove(&next);
-        }
-        file.sync()?;
-        Ok(Next::AT_ONCE)
-    }
-
-    fn zeroing_bytes(&self) -> u32 {
-        self.root.geometry.segment_bytes / 32
     }
 }

@@ -1,0 +1,469 @@
+//! What the clients have been told, and so what the store must hold. It knows nothing of logs or frames.
+//!
+//! A request that was never answered may or may not have happened. The audit after each start finds out
+//! which, and from then on holds the store to it.
+
+use std::collections::BTreeMap;
+
+use ackq_core::snapshot::Item;
+use ackq_core::*;
+use anyhow::{Context, Result, bail, ensure};
+
+/// The queues of a run. Each with a dead-letter queue is followed by it.
+pub const QUEUES: [&str; 6] = ["jobs", "jobs-dead", "steps.fifo", "steps-dead.fifo", "strict.fifo", "brief"];
+/// Has no dead-letter queue, so nothing may ever overtake in it.
+pub const STRICT: usize = 4;
+/// Has a retention.
+pub const BRIEF: usize = 5;
+pub const RETENTION_SECONDS: u32 = 120;
+pub const DEDUP_SECONDS: u32 = 3600;
+pub const VISIBILITY_SECONDS: u32 = 30;
+pub const IMPORTED_MESSAGES: usize = 5;
+
+/// An answer to a request, with what is needed to judge it.
+pub enum Outcome {
+    Sent {
+        batch: usize,
+        reply: ackq_core::Result<Vec<Sent>>,
+    },
+    Received {
+        queue: usize,
+        asked_at: Timestamp,
+        were_gone: usize,
+        reply: ackq_core::Result<Vec<Message>>,
+    },
+    Acknowledged {
+        removal: usize,
+        handles: Vec<Handle>,
+        reply: ackq_core::Result<Vec<Failure>>,
+    },
+    Purged {
+        removal: usize,
+        reply: ackq_core::Result<u64>,
+    },
+    Tagged {
+        tag: u64,
+        reply: ackq_core::Result<()>,
+    },
+    Imported {
+        reply: ackq_core::Result<()>,
+    },
+    Exported(ackq_core::Result<Vec<Item>>),
+    /// Only a later audit can judge it.
+    Other,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Fate {
+    /// Its send has not been answered.
+    Unsure,
+    Stored,
+    /// Never stored, or removed as the so-manyth.
+    Gone(usize),
+}
+
+struct Known {
+    content: NewMessage,
+    queue: usize,
+    fate: Fate,
+    sent: Option<Sent>,
+    /// No later than the store's time of its send.
+    sent_after: Timestamp,
+    /// The highest `seq` that its queue had answered with before it was sent.
+    follows: u64,
+    /// How many unanswered requests may remove it.
+    removals: u32,
+    /// A FIFO claim that nothing has touched since it was answered holds at least until then.
+    held_until: Timestamp,
+    /// Its places whose acknowledgement was answered since the last audit.
+    acknowledged: Vec<(QueueId, u64)>,
+    /// When a client last asked to release it.
+    released_at: Option<Timestamp>,
+}
+
+pub struct SentBatch {
+    pub queue: usize,
+    pub messages: Vec<usize>,
+    pub has_key: bool,
+    /// The first reply that it got.
+    reply: Option<Vec<Sent>>,
+}
+
+#[derive(Default)]
+pub struct Model {
+    known: Vec<Known>,
+    pub batches: Vec<SentBatch>,
+    /// Unanswered: the messages that each may remove, and whether it must take all or none.
+    removals: BTreeMap<usize, (Vec<usize>, bool)>,
+    requests: usize,
+    pub gone: usize,
+    last_seq: [u64; QUEUES.len()],
+    /// The store's time is at most this.
+    pub horizon: Timestamp,
+    pub handles: Vec<(usize, Handle)>,
+    pub tag_asked: u64,
+    tag_stored: u64,
+    is_imported: bool,
+    /// A bit was flipped, which may cost one message, in plain view.
+    pub may_be_damaged: bool,
+}
+
+impl Model {
+    pub fn next_number(&self) -> usize {
+        self.known.len()
+    }
+
+    pub fn content(&self, number: usize) -> NewMessage {
+        self.known[number].content.clone()
+    }
+
+    pub fn stored(&self) -> impl Iterator<Item = (usize, &NewMessage)> {
+        let stored = self.known.iter().enumerate().filter(|(_, known)| known.fate == Fate::Stored);
+        stored.map(|(number, known)| (number, &known.content))
+    }
+
+    pub fn stored_in(&self, queue: usize) -> impl Iterator<Item = (usize, MessageId)> {
+        let stored = self.stored().map(|(number, _)| (number, &self.known[number]));
+        stored
+            .filter(move |(_, known)| known.queue == queue)
+            .filter_map(|(number, known)| Some((number, known.sent?.message_id)))
+    }
+
+    /// Each body starts with its number, which is [`Self::next_number`] for the first.
+    pub fn sending(
+        &mut self,
+        queue: usize,
+        contents: Vec<NewMessage>,
+        has_key: bool,
+        wall: Timestamp,
+    ) -> usize {
+        let messages = (self.known.len()..).take(contents.len()).collect();
+        self.known.extend(contents.into_iter().map(|content| Known {
+            content,
+            queue,
+            fate: Fate::Unsure,
+            sent: None,
+            sent_after: wall,
+            follows: self.last_seq[queue],
+            removals: 0,
+            held_until: Timestamp::default(),
+            acknowledged: Vec::new(),
+            released_at: None,
+        }));
+        self.batches.push(SentBatch { queue, messages, has_key, reply: None });
+        self.batches.len() - 1
+    }
+
+    /// Whether the batch is stored, and its key cannot have been forgotten.
+    pub fn may_repeat(&self, batch: usize) -> bool {
+        let SentBatch { messages, has_key, reply, .. } = &self.batches[batch];
+        let first = &self.known[messages[0]];
+        let is_stored = reply.is_some() || first.fate == Fate::Stored;
+        *has_key && is_stored && self.horizon < first.sent_after.plus_seconds(limits::IDEMPOTENCY_SECONDS)
+    }
+
+    pub fn removing(&mut self, messages: Vec<usize>, is_atomic: bool) -> usize {
+        messages.iter().for_each(|&number| self.known[number].removals += 1);
+        self.requests += 1;
+        self.removals.insert(self.requests, (messages, is_atomic));
+        self.requests
+    }
+
+    pub fn releasing(&mut self, number: usize) {
+        let known = &mut self.known[number];
+        (known.held_until, known.released_at) = (Timestamp::default(), Some(self.horizon));
+    }
+
+    pub fn judge(&mut self, outcome: Outcome) -> Result<()> {
+        match outcome {
+            Outcome::Sent { batch, reply: Ok(reply) } => self.sent(batch, reply)?,
+            Outcome::Sent { batch, reply: Err(error) } if error.code == ErrorCode::StorageFull => {
+                ensure!(!self.may_repeat(batch), "a repeated send was refused though it is stored");
+                for number in self.batches[batch].messages.clone() {
+                    if self.known[number].fate == Fate::Unsure {
+                        self.set_gone(number);
+                    }
+                }
+            }
+            Outcome::Received { queue, asked_at, were_gone, reply: Ok(messages) } => {
+                self.received(queue, asked_at, were_gone, &messages)?;
+            }
+            Outcome::Acknowledged { removal, handles, reply: Ok(failures) } => {
+                for (index, (number, handle)) in
+                    self.end_removal(removal).into_iter().zip(handles).enumerate()
+                {
+                    if failures.iter().all(|failure| failure.index != index) {
+                        self.acknowledged(number, handle);
+                    }
+                }
+            }
+            Outcome::Purged { removal, reply: Ok(_) } => {
+                self.end_removal(removal).into_iter().for_each(|number| self.set_gone(number));
+            }
+            Outcome::Tagged { tag, reply: Ok(()) } => self.tag_stored = tag,
+            Outcome::Imported { reply: Ok(()) } => self.is_imported = true,
+            Outcome::Exported(Ok(items)) => _ = self.contents(&items)?,
+            Outcome::Sent { reply: Err(error), .. }
+            | Outcome::Received { reply: Err(error), .. }
+            | Outcome::Acknowledged { reply: Err(error), .. }
+            | Outcome::Exported(Err(error)) => {
+                ensure!(
+                    matches!(error.code, ErrorCode::Unavailable | ErrorCode::StorageFull),
+                    "refused: {error}"
+                );
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn end_removal(&mut self, removal: usize) -> Vec<usize> {
+        let messages = self.removals.remove(&removal).unwrap_or_default().0;
+        messages.iter().for_each(|&number| self.known[number].removals -= 1);
+        messages
+    }
+
+    /// A message that has moved since its claim is out of that handle's reach, so there it is only sure to be
+    /// gone from the place that the handle names.
+    fn acknowledged(&mut self, number: usize, handle: Handle) {
+        if self.known[number].queue >= STRICT {
+            self.set_gone(number);
+        } else {
+            self.known[number].acknowledged.push((handle.queue, handle.seq));
+        }
+    }
+
+    fn set_gone(&mut self, number: usize) {
+        if !matches!(self.known[number].fate, Fate::Gone(_)) {
+            self.known[number].fate = Fate::Gone(self.gone);
+            self.gone += 1;
+        }
+    }
+
+    fn sent(&mut self, batch: usize, reply: Vec<Sent>) -> Result<()> {
+        let SentBatch { messages, reply: first, .. } = &mut self.batches[batch];
+        ensure!(*first.get_or_insert_with(|| reply.clone()) == reply, "a repeated send got another reply");
+        for (number, sent) in messages.clone().into_iter().zip(reply) {
+            if sent.duplicate {
+                ensure!(
+                    self.known[number].fate != Fate::Stored,
+                    "message {number} is stored and a duplicate"
+                );
+                let twins = self.known.iter().filter(|other| is_twin(other, &self.known[number]));
+                let mut ids = twins.map(|twin| twin.sent.map(|sent| sent.message_id));
+                ensure!(
+                    ids.any(|id| id.is_none_or(|id| id == sent.message_id)),
+                    "message {number} repeats nothing"
+                );
+                self.set_gone(number);
+            } else {
+                self.note_stored(number, sent)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn note_stored(&mut self, number: usize, sent: Sent) -> Result<()> {
+        let known = &self.known[number];
+        ensure!(
+            known.sent.is_none_or(|first| first.message_id == sent.message_id),
+            "message {number} has two IDs"
+        );
+        if known.sent.is_none() {
+            ensure!(
+                sent.seq.is_none_or(|seq| seq > known.follows),
+                "message {number} got an old sequence number"
+            );
+            let is_in_window = |other: &&Known| {
+                self.horizon < other.sent_after.min(known.sent_after).plus_seconds(DEDUP_SECONDS)
+                    && other.sent.is_some()
+            };
+            let repeated = self.known.iter().filter(|other| is_twin(other, known)).find(is_in_window);
+            ensure!(repeated.is_none(), "message {number} was stored though it repeats a deduplication ID");
+            self.last_seq[known.queue] = self.last_seq[known.queue].max(sent.seq.unwrap_or(0));
+            self.known[number].sent = Some(sent);
+        }
+        if self.known[number].fate == Fate::Unsure {
+            self.known[number].fate = Fate::Stored;
+        }
+        Ok(())
+    }
+
+    /// The number of the message with this body, which must be exactly what was sent and in a queue it can reach.
+    fn identify(
+        &self,
+        queue: usize,
+        body: &str,
+        attributes: &Attributes,
+        group: Option<&str>,
+    ) -> Result<usize> {
+        let number: usize =
+            body.split(':').next().and_then(|text| text.parse().ok()).context("an unknown body")?;
+        let known = self.known.get(number).context("an unknown body")?;
+        let NewMessage { body: sent_body, attributes: sent_attributes, group_id, .. } = &known.content;
+        let is_same = (&**sent_body, sent_attributes, group_id.as_deref()) == (body, attributes, group);
+        ensure!(is_same, "message {number} is not as it was sent");
+        let is_reachable = queue == known.queue || (known.queue < STRICT && queue == known.queue + 1);
+        ensure!(is_reachable, "message {number} is in {}", QUEUES[queue]);
+        Ok(number)
+    }
+
+    /// What a message seen in `queue` shows of the reply to its send.
+    fn seen(&mut self, number: usize, queue: usize, message_id: MessageId, seq: u64) -> Result<()> {
+        self.note_stored(number, Sent { message_id, seq: (queue == STRICT).then_some(seq), duplicate: false })
+    }
+
+    fn received(
+        &mut self,
+        queue: usize,
+        asked_at: Timestamp,
+        were_gone: usize,
+        messages: &[Message],
+    ) -> Result<()> {
+        let mut last_of_group = BTreeMap::new();
+        for message in messages {
+            let number =
+                self.identify(queue, &message.body, &message.attributes, message.group_id.as_deref())?;
+            let is_back = matches!(self.known[number].fate, Fate::Gone(order) if order < were_gone);
+            ensure!(!is_back, "message {number} was removed, and is delivered again");
+            let (handle, seq) = (message.receipt_handle.context("no handle")?, message.seq.unwrap_or(0));
+            self.seen(number, queue, message.message_id, seq)?;
+            self.handles.push((number, handle));
+            if queue != STRICT {
+                continue;
+            }
+            let before = last_of_group.insert(&message.group_id, seq).unwrap_or(0);
+            let is_passed_over = |other: &Known| {
+                (other.queue, &other.content.group_id) == (STRICT, &self.known[number].content.group_id)
+                    && (other.fate, other.removals) == (Fate::Stored, 0)
+                    && other.sent.and_then(|sent| sent.seq).is_some_and(|other| before < other && other < seq)
+            };
+            ensure!(before < seq, "a group came out of order");
+            ensure!(
+                self.may_be_damaged || !self.known.iter().any(is_passed_over),
+                "message {number} overtook another"
+            );
+            let known = &mut self.known[number];
+            ensure!(handle.claimed_at >= known.held_until, "message {number} was claimed twice at once");
+            // A release that was asked for before this answer came may have ended this very claim.
+            if known.released_at.is_none_or(|released_at| released_at < asked_at) {
+                known.held_until = handle.claimed_at.plus_seconds(VISIBILITY_SECONDS);
+            }
+        }
+        Ok(())
+    }
+
+    /// Checks all that must hold of any snapshot.
+    pub fn contents(&self, items: &[Item]) -> Result<Contents> {
+        let (mut contents, mut queue) = (Contents::default(), None);
+        for item in items {
+            match (item, queue) {
+                (Item::Queue { definition, .. }, _) => {
+                    queue = QUEUES
+                        .iter()
+                        .position(|name| *name == definition.name.as_str())
+                        .zip(Some(definition.id));
+                    contents.has_import |= queue.is_none();
+                    contents.tag += definition.settings.tags.get("tag").map_or(Ok(0), |tag| tag.parse())?;
+                }
+                (Item::Message(message), _) if message.damaged => contents.damaged += 1,
+                (Item::Message(_), None) => contents.imported += 1,
+                (Item::Message(message), Some((queue, id))) => {
+                    let number = self.identify(
+                        queue,
+                        &message.body,
+                        &message.attributes,
+                        message.group_id.as_deref(),
+                    )?;
+                    let again =
+                        contents.messages.insert(number, (queue, message.message_id, (id, message.seq)));
+                    ensure!(again.is_none(), "message {number} is stored twice");
+                }
+                _ => {}
+            }
+        }
+        ensure!(
+            contents.damaged <= usize::from(self.may_be_damaged),
+            "{} bodies are damaged",
+            contents.damaged
+        );
+        let is_whole = contents.imported + contents.damaged >= IMPORTED_MESSAGES;
+        ensure!(is_whole || !contents.has_import, "a part of an import can be seen");
+        Ok(contents)
+    }
+
+    /// Compares everything with a snapshot that was taken while no request was running.
+    pub fn audit(&mut self, items: &[Item]) -> Result<()> {
+        let contents = self.contents(items)?;
+        let tags = self.tag_stored..=self.tag_asked;
+        ensure!(tags.contains(&contents.tag), "the settings are at change {}, not in {tags:?}", contents.tag);
+        ensure!(contents.has_import || !self.is_imported, "an import is lost");
+        (self.tag_stored, self.is_imported) = (contents.tag, contents.has_import);
+
+        // A batch is judged by those of its messages that nothing else could have taken.
+        let is_plain = |known: &Known| {
+            !self.may_have_expired(known) && known.content.dedup_id.is_none() && !self.may_be_damaged
+        };
+        let sends =
+            self.batches.iter().filter(|batch| batch.reply.is_none()).map(|batch| (&batch.messages, 0));
+        let removals =
+            self.removals.values().filter(|(_, is_atomic)| *is_atomic).map(|(messages, _)| (messages, 1));
+        for (messages, own_removals) in sends.chain(removals) {
+            let counts = |known: &Known| {
+                let is_left_alone = known.removals == own_removals && known.acknowledged.is_empty();
+                is_plain(known) && is_left_alone && !matches!(known.fate, Fate::Gone(_))
+            };
+            let judged = messages.iter().filter(|&&number| counts(&self.known[number]));
+            let there: Vec<_> = judged.map(|number| contents.messages.contains_key(number)).collect();
+            ensure!(
+                there.iter().all(|is_there| *is_there == there[0]),
+                "the batch {messages:?} is stored in part"
+            );
+        }
+
+        let mut excuses = contents.damaged;
+        for number in 0..self.known.len() {
+            match (self.known[number].fate, contents.messages.get(&number)) {
+                (Fate::Gone(_), Some(_)) => bail!("message {number} was removed or refused, and is back"),
+                (_, Some(&(queue, id, place))) => {
+                    let acknowledged = std::mem::take(&mut self.known[number].acknowledged);
+                    ensure!(!acknowledged.contains(&place), "message {number} was acknowledged, and is back");
+                    self.seen(number, queue, id, place.1)?;
+                }
+                (Fate::Stored, None) if !self.may_be_gone(number) => {
+                    excuses = excuses.checked_sub(1).with_context(|| format!("message {number} is lost"))?;
+                }
+                (_, None) => self.set_gone(number),
+            }
+        }
+        for removal in self.removals.keys().copied().collect::<Vec<_>>() {
+            self.end_removal(removal);
+        }
+        Ok(())
+    }
+
+    pub fn may_be_gone(&self, number: usize) -> bool {
+        let known = &self.known[number];
+        known.removals > 0 || !known.acknowledged.is_empty() || self.may_have_expired(known)
+    }
+
+    fn may_have_expired(&self, known: &Known) -> bool {
+        known.queue == BRIEF && self.horizon >= known.sent_after.plus_seconds(RETENTION_SECONDS)
+    }
+}
+
+/// Another message with the same deduplication ID.
+fn is_twin(other: &Known, known: &Known) -> bool {
+    let (dedup_id, is_other) = (&known.content.dedup_id, !std::ptr::eq(other, known));
+    is_other && dedup_id.is_some() && (other.queue, &other.content.dedup_id) == (known.queue, dedup_id)
+}
+
+#[derive(Default)]
+pub struct Contents {
+    /// Each message's queue, ID and place, by its number.
+    pub messages: BTreeMap<usize, (usize, MessageId, (QueueId, u64))>,
+    damaged: usize,
+    tag: u64,
+    has_import: bool,
+    imported: usize,
+}

@@ -1,0 +1,38 @@
+use ackq_simulator::{Tally, simulate};
+
+fn run(seeds: std::ops::Range<u64>) -> Tally {
+    let mut tally = Tally::default();
+    for seed in seeds {
+        simulate(seed, None, &mut tally).unwrap();
+    }
+    tally
+}
+
+#[test]
+fn a_fixed_set_of_seeds_passes_and_meets_every_kind_of_fault() {
+    let tally = run(0..150);
+    let Tally {
+        power_cuts, process_crashes, crashes_in_recovery, io_errors, full_disks, refused_starts, ..
+    } = tally;
+    let kinds = [power_cuts, process_crashes, crashes_in_recovery, io_errors, full_disks, refused_starts];
+    assert!(kinds.iter().all(|&count| count > 0), "{tally:?}");
+}
+
+#[test]
+fn a_seed_always_runs_the_same_way() {
+    assert_eq!(run(7..10), run(7..10));
+}
+
+#[test]
+fn leaving_out_any_one_sync_is_noticed() {
+    let sites = run(0..20).sync_sites;
+    assert_eq!(sites.len(), 10, "a sync was added or is never reached: {sites:#?}");
+    // Zeroing is synced only so that the file system finishes its work before the writer gets there.
+    for site in sites.into_iter().filter(|site| !site.file().ends_with("zeroing.rs")) {
+        let failure = (0..3000).find_map(|seed| simulate(seed, Some(site), &mut Tally::default()).err());
+        println!(
+            "without the sync at {site}: {:#}",
+            failure.unwrap_or_else(|| panic!("nothing needs the sync at {site}"))
+        );
+    }
+}
