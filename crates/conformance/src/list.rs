@@ -126,6 +126,7 @@ macro_rules! with_cases {
                 a_deleted_queue_is_gone_for_every_call_even_if_its_name_returns
                 a_paused_queue_takes_sends_and_settlements_and_hands_out_nothing
                 an_open_store_is_ready_and_has_not_failed
+                a_store_tells_the_time_that_it_stamps_on_messages
                 a_closed_store_is_unavailable
             }
             redrives {

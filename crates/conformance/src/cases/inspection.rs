@@ -21,7 +21,6 @@ async fn mixed_queue(t: &mut Fixture, kind: QueueType) -> (Arc<Queue>, Vec<(Filt
     for message in claimed.iter().filter(|message| message.body != "a-red") {
         t.settle(message, uncounted((message.body == "b-red").then_some(1000))).await.unwrap();
     }
-    t.reopen().await;
 
     let all = Filter::default;
     let state = |state| Filter { state: Some(state), ..all() };
@@ -53,6 +52,7 @@ async fn mixed_queue(t: &mut Fixture, kind: QueueType) -> (Arc<Queue>, Vec<(Filt
 pub async fn a_peek_and_a_summary_follow_every_filter(t: &mut Fixture) {
     for kind in KINDS {
         let (queue, filters) = mixed_queue(t, kind).await;
+        t.reopen().await;
         for (filter, expected) in filters {
             let total = t.store.summarize(&queue, &filter).await.unwrap().total;
             assert_eq!(total, expected.split_whitespace().count() as u64, "{filter:?}");
@@ -66,16 +66,20 @@ async fn assert_removes_by_filter(
     t: &mut Fixture,
     remove: impl AsyncFn(&mut Fixture, &Queue, Filter) -> u64,
 ) {
+    let mut outcomes = Vec::new();
     for kind in KINDS {
         for index in 0..mixed_queue(t, kind).await.1.len() {
             let (queue, mut filters) = mixed_queue(t, kind).await;
             let ((filter, passed), before) = (filters.swap_remove(index), t.held(&queue).await);
             let (gone, left): (Vec<_>, Vec<_>) = before.split(' ').partition(|word| passed.contains(word));
             assert_eq!(remove(t, &queue, filter.clone()).await, gone.len() as u64, "{filter:?}");
-            t.reopen().await;
-            assert_eq!(t.held(&queue).await, left.join(" "), "{filter:?}");
             assert_eq!(t.stats(&queue).await.counts.total(), left.len() as u64);
+            outcomes.push((queue, filter, left.join(" ")));
         }
+    }
+    t.reopen().await;
+    for (queue, filter, left) in outcomes {
+        assert_eq!(t.held(&queue).await, left, "{filter:?}");
     }
 }
 

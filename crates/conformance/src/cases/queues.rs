@@ -194,6 +194,15 @@ pub async fn an_open_store_is_ready_and_has_not_failed(t: &mut Fixture) {
     assert!(futures_util::FutureExt::now_or_never(t.store.failure()).is_none());
 }
 
+pub async fn a_store_tells_the_time_that_it_stamps_on_messages(t: &mut Fixture) {
+    let queue = t.queue(Standard).await;
+    t.advance(5);
+    assert_eq!(t.store.now(), START.plus_seconds(5));
+    t.send(&queue, "a").await;
+    let [claimed] = t.claim(&queue).await;
+    assert_eq!([claimed.sent_at, handle(&claimed).claimed_at], [t.store.now(); 2]);
+}
+
 pub async fn a_closed_store_is_unavailable(t: &mut Fixture) {
     let mut t = t.another().await;
     let queue = t.queue(Standard).await;

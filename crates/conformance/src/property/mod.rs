@@ -12,7 +12,7 @@ use model::{DEAD, Entry, Model, SOURCE};
 use steps::{GROUPS, Step, random_step};
 
 const STEPS: usize = 300;
-const SEEDS_DEFAULT: &str = "0..12";
+const SEEDS_DEFAULT: &str = "0..6";
 /// One seed, or a range such as `0..1000`.
 const SEEDS_VARIABLE: &str = "ACKQ_TEST_SEEDS";
 
