@@ -19,10 +19,13 @@ use report::Report;
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
     let options = Options::parse();
+    // One scenario holds 10,000 connections open.
+    ackq_os::raise_open_file_limit();
+    let stop_signal = ackq_os::stop_signal()?;
     // Leaving the select drops the scenario, and with it its servers and their folders.
     tokio::select! {
         outcome = run(&options) => outcome,
-        _ = tokio::signal::ctrl_c() => bail!("interrupted"),
+        () = stop_signal => bail!("interrupted"),
     }
 }
 

@@ -99,10 +99,7 @@ impl Report {
         let canvas = SVGBackend::new(path, (760, 90 + 32 * bars.len() as u32)).into_drawing_area();
         canvas.fill(&WHITE)?;
         let mut chart = ChartBuilder::on(&canvas)
-            .caption(
-                "Messages a second, relative to Valkey Streams with appendfsync always",
-                ("sans-serif", 20),
-            )
+            .caption("Rate relative to Valkey Streams (appendfsync always)", ("sans-serif", 20))
             .margin(12)
             .margin_left(230)
             .x_label_area_size(28)
