@@ -136,3 +136,21 @@ async fn perform(action: Action, call: &Call<'_>, reply: &mut Reply) -> Result<(
         CancelMessageMoveTask => Box::pin(move_tasks::cancel(call, reply)).await,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use ackq_core::ErrorCode;
+
+    use super::*;
+
+    #[test]
+    fn a_full_disk_is_a_server_fault_that_sdks_retry() {
+        let request = http::Request::post("/").header(TARGET, "AmazonSQS.SendMessage").body(()).unwrap();
+        let full = Error::new(ErrorCode::StorageFull, "the disk is full");
+        let response = SqsDoor::refuse(&request.into_parts().0, full);
+        assert_eq!(response.status(), 503);
+        assert_eq!(response.headers()["x-amzn-query-error"], "ServiceUnavailable;Receiver");
+        let body = response.into_body().into_inner().unwrap();
+        assert!(body.ends_with(br#""message":"the disk is full"}"#), "{body:?}");
+    }
+}

@@ -1,0 +1,15 @@
+//! SQS's two protocols over raw HTTP, against a memory store whose clock the tests move.
+
+mod attributes;
+mod batches;
+mod dead_letters;
+mod fifo;
+mod handles;
+mod harness;
+mod move_tasks;
+mod native;
+mod permissions;
+mod protocols;
+mod queues;
+mod receiving;
+mod sending;

@@ -1,0 +1,167 @@
+//! Real SQS clients, unmodified, against the built server. `scripts/install-tools` installs them.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use serde_json::{Value, json};
+use support::Server;
+use tempfile::TempDir;
+
+const TOKEN: &str = "a-root-token-for-tests";
+
+fn here(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/sqs_clients").join(name)
+}
+
+fn tool(path: &str) -> PathBuf {
+    let tool = Path::new(env!("CARGO_MANIFEST_DIR")).join("target/tools").join(path);
+    assert!(tool.exists(), "{} is missing: run scripts/install-tools", tool.display());
+    tool
+}
+
+/// Gives its standard output, and fails the test unless it succeeds.
+fn run(command: &mut Command) -> String {
+    let output = command.output().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
+    let (stdout, stderr) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
+    assert!(
+        output.status.success(),
+        "{:?} ended with {}:\n{stdout}\n{stderr}",
+        command.get_program(),
+        output.status
+    );
+    stdout.into_owned()
+}
+
+/// A server, and a folder for its clients to work in.
+struct Site {
+    server: Server,
+    folder: TempDir,
+    access_key: &'static str,
+}
+
+impl Site {
+    /// Every request's signature is checked.
+    fn guarded() -> Self {
+        Self {
+            server: Server::start_with(&["--token", TOKEN]),
+            folder: TempDir::new().unwrap(),
+            access_key: "root",
+        }
+    }
+
+    fn open() -> Self {
+        Self { server: Server::start(), folder: TempDir::new().unwrap(), access_key: "anyone" }
+    }
+
+    /// A client that knows of this server alone: it inherits no profile, proxy or credentials.
+    fn client(&self, program: impl AsRef<Path>) -> Command {
+        let mut command = Command::new(program.as_ref());
+        command.env_clear().current_dir(&self.folder).env("HOME", self.folder.path());
+        command.env("PATH", std::env::var_os("PATH").unwrap_or_default()).envs([
+            ("AWS_ENDPOINT_URL", self.server.url()),
+            ("AWS_ACCESS_KEY_ID", self.access_key),
+            ("AWS_SECRET_ACCESS_KEY", TOKEN),
+            ("AWS_REGION", "eu-west-1"),
+            ("AWS_DEFAULT_REGION", "eu-west-1"),
+            ("AWS_EC2_METADATA_DISABLED", "true"),
+            ("CHECKPOINT_DISABLE", "1"),
+            ("PYTHONUTF8", "1"),
+            ("PYTHONDONTWRITEBYTECODE", "1"),
+        ]);
+        command
+    }
+
+    fn python(&self, environment: &str, script: &str) -> Command {
+        let mut command = self.client(tool(&format!("{environment}/bin/python")));
+        command.arg(here(script));
+        command
+    }
+}
+
+#[test]
+fn botocore_speaks_json() {
+    run(Site::guarded().python("python", "every_action.py").env("EXPECTED_PROTOCOL", "json"));
+}
+
+#[test]
+fn old_botocore_speaks_query() {
+    run(Site::guarded().python("python-query", "every_action.py").env("EXPECTED_PROTOCOL", "query"));
+}
+
+#[test]
+fn boto3_resources_work_with_any_credentials() {
+    run(&mut Site::open().python("python", "boto3_resources.py"));
+}
+
+#[test]
+fn a_celery_worker_runs_retries_and_countdowns() {
+    run(&mut Site::guarded().python("python", "celery_tasks.py"));
+}
+
+#[test]
+fn the_javascript_sdk_and_sqs_consumer_work() {
+    let site = Site::guarded();
+    run(site.client("node").arg(here("javascript.cjs")).env("NODE_PATH", tool("node/node_modules")));
+}
+
+#[test]
+fn the_aws_cli_gets_its_message_back_after_a_crash() {
+    let mut site = Site::guarded();
+    let aws = |site: &Site, arguments: &[&str]| {
+        let mut command = site.client(tool("python/bin/aws"));
+        // For SQS, version 1 puts one of AWS's own hosts in place of `AWS_ENDPOINT_URL`; only the flag stops it.
+        let output = run(command.args(["--endpoint-url", site.server.url(), "sqs"]).args(arguments));
+        serde_json::from_str::<Value>(&output).unwrap_or_default()
+    };
+    let created = aws(&site, &["create-queue", "--queue-name", "jobs", "--attributes", "KmsMasterKeyId=key"]);
+    let url = created["QueueUrl"].as_str().unwrap();
+    let sent = aws(&site, &["send-message", "--queue-url", url, "--message-body", "héllo"]);
+    site.server.restart();
+    let message = aws(&site, &["receive-message", "--queue-url", url])["Messages"][0].take();
+    assert_eq!([&message["Body"], &message["MessageId"]], [&json!("héllo"), &sent["MessageId"]]);
+    aws(
+        &site,
+        &[
+            "delete-message",
+            "--queue-url",
+            url,
+            "--receipt-handle",
+            message["ReceiptHandle"].as_str().unwrap(),
+        ],
+    );
+    let all =
+        aws(&site, &["get-queue-attributes", "--queue-url", url, "--attribute-names", "All"])["Attributes"]
+            .take();
+    assert_eq!([&all["ApproximateNumberOfMessagesNotVisible"], &all["KmsMasterKeyId"]], ["0", "key"]);
+}
+
+#[test]
+fn opentofu_sees_no_drift() {
+    let site = Site::guarded();
+    fs::copy(here("queues.tf"), site.folder.path().join("queues.tf")).unwrap();
+    let tofu = |action: &str| {
+        let mut command = site.client(tool("conda/bin/tofu"));
+        command.args([action, "-input=false", "-no-color"]).env("TF_VAR_endpoint", site.server.url());
+        command
+    };
+    run(tofu("init").arg("-plugin-dir").arg(tool("conda/plugins")));
+    assert!(run(tofu("apply").arg("-auto-approve")).contains("3 added"));
+    assert!(run(tofu("plan").arg("-detailed-exitcode")).contains("No changes."));
+}
+
+#[test]
+fn the_python_scripts_pass_their_linters() {
+    let cache = TempDir::new().unwrap();
+    let lint = |program: &str, arguments: &[&str]| {
+        let mut command = Command::new(tool(&format!("python/bin/{program}")));
+        command.env("RUFF_NO_CACHE", "true").env("MYPY_CACHE_DIR", cache.path());
+        run(command.current_dir(here("")).args(arguments));
+    };
+    lint("ruff", &["check"]);
+    lint("ruff", &["format", "--check"]);
+    lint("mypy", &["."]);
+}
