@@ -69,8 +69,12 @@ impl Run<'_> {
     }
 
     fn check_size(&mut self, process: &Process) -> Result<()> {
-        let size = |item: &Item| {
-            OVERHEAD_BYTES + if let Item::Message(message) = item { message.body.len() } else { 0 }
+        let size = |item: &Item| match item {
+            Item::Message(message) => {
+                OVERHEAD_BYTES + message.body.len() + 3 * message.last_error.as_ref().map_or(0, String::len)
+            }
+            Item::Queue { .. } | Item::Redrive { .. } => 10 * OVERHEAD_BYTES,
+            _ => OVERHEAD_BYTES,
         };
         let live: usize = process.finish(export(&*process.store))??.iter().map(size).sum();
         let (used, allowance) =

@@ -37,7 +37,7 @@ impl<'a> Run<'a> {
             Geometry { segment_bytes: (16 << 10) << random.u32(..2), block_bytes: 512 << random.u32(..2) };
         let disk = SimulatedDisk::new(random.fork());
         disk.0.lock().skipped_sync = skipped_sync;
-        let segments = (random.u32(..3) == 0).then(|| random.usize(8..14));
+        let segments = (random.u32(..3) == 0).then(|| random.usize(12..18));
         disk.0.lock().capacity = segments.map(|segments| segments * geometry.segment_bytes as usize);
         let mut model = Model::default();
         model.horizon = START;

@@ -22,7 +22,7 @@ pub use journal::Journal;
 pub use memory::MemoryDisk;
 pub use reader::{Blobs, Reader};
 pub use root::{Checkpoint, Geometry, Root};
-pub use stray::stray_messages;
+pub use stray::find_messages;
 pub use walk::{Tail, Tolerance, Walk};
 
 pub const FORMAT_VERSION: u32 = 1;

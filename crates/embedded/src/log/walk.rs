@@ -11,7 +11,6 @@ use bytes::Bytes;
 use super::frame::{HEADER_BYTES, Header};
 use super::{Folder, Geometry, Name, Position};
 use crate::StorageError;
-use crate::rules::Place;
 
 type Result<T> = std::result::Result<T, StorageError>;
 
@@ -51,8 +50,8 @@ pub struct Tail {
     pub torn: Option<Position>,
     /// Segments that have lost unused space from their end.
     pub short: Vec<u32>,
-    /// The stretches whose frames could not be replayed.
-    pub holes: Vec<Place>,
+    /// The segments with frames that could not be replayed.
+    pub holes: Vec<u32>,
 }
 
 pub struct Walk<'a> {
@@ -121,7 +120,7 @@ impl Walk<'_> {
     }
 
     /// The first block alone if `skim`, and the file's size. Blocks that cannot be read are reported, and blank.
-    fn read_segment(&mut self, segment: u32, skim: bool) -> Result<(Bytes, u64)> {
+    pub fn read_segment(&mut self, segment: u32, skim: bool) -> Result<(Bytes, u64)> {
         let file = self.folder.open(Name::Segment(segment))?;
         let (size, block) = (file.size()?, self.geometry.block_bytes as usize);
         let len = size.min(if skim { block as u64 } else { self.geometry.segment() }) as usize;
@@ -143,11 +142,7 @@ impl Walk<'_> {
         if expected.frame == 0 || found.frame == expected.frame {
             return Ok(());
         }
-        tail.holes.extend(self.segments.range(expected.segment..=found.segment).map(|&segment| {
-            let offset = if segment == expected.segment { expected.offset } else { 0 };
-            let end = if segment == found.segment { found.offset } else { self.geometry.segment_bytes };
-            Place { segment, offset, len: end.saturating_sub(offset) }
-        }));
+        tail.holes.extend(self.segments.range(expected.segment..=found.segment));
         // With its first frame missing, the segment of the frame that was found is the likelier place.
         let elsewhere = found.segment != expected.segment && found.offset > 0;
         let (segment, offset) =
@@ -172,7 +167,7 @@ impl Walk<'_> {
             Some(records) => (!visit(header.time, records)).then_some("cannot be understood"),
         };
         if let Some(fault) = fault {
-            tail.holes.push(Place { segment, offset, len: header.records_offset() as u32 });
+            tail.holes.push(segment);
             let at = u64::from(offset) + header.records_offset() as u64;
             let what = format!("the records of frame {number} {fault}");
             self.tolerance.report(self.folder.damaged(Name::Segment(segment), at, what))?;

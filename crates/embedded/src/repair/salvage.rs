@@ -14,9 +14,12 @@ use super::{Report, Result, list_store, new_rules, open_stopped};
 use crate::engine::bodies::stored_message;
 use crate::engine::recovery::{load_checkpoint, replay_frame, report_missing_segments, segment_numbers};
 use crate::engine::transfer::{Part, parts};
-use crate::log::{Disk, Folder, Geometry, Position, Reader, Root, Tolerance, Walk, stray_messages};
-use crate::rules::{Place, Rules};
+use crate::log::{Disk, Folder, Geometry, Position, Reader, Root, Tolerance, Walk, find_messages};
+use crate::rules::{Place, Record, Rules};
 use crate::{EmbeddedStore, StorageError};
+
+/// A body lies at most so many segments before the record that speaks of it.
+const SEGMENTS_BEFORE_RECORD: u32 = 3;
 
 /// `to` must be a new or empty folder.
 pub async fn salvage(from: &Path, to: &Path) -> ackq_core::Result<Report> {
@@ -81,10 +84,7 @@ fn rebuild(folder: &Folder, report: &mut Report) -> Result<(Rules, u64)> {
         // The record that finished an import may be among the lost.
         rules.reveal_staged();
     }
-    let mut strays = Vec::new();
-    for hole in tail.holes {
-        strays.extend(stray_messages(&reader, store_id, geometry, hole));
-    }
+    let strays = strays(folder, &root, &segments, &tail.holes, &rules)?;
     if !strays.is_empty() {
         let (count, name) = (strays.len(), rules.adopt_strays(strays));
         report.notes.push(format!("{count} messages whose queue is not known are in the queue \"{name}\""));
@@ -127,11 +127,46 @@ fn add_from_older_log(
         .run(Position { segment: 0, offset: 0, frame: 0 }, |time, records| {
             replay_frame(&mut older, time, records, Rules::replay_salvaging)
         })?;
-    let mut known = HashSet::<Place>::new();
-    for queue in rules.image().queues {
-        queue.chunks.iter().for_each(|chunk| chunk.for_each(|slot| _ = known.insert(slot.place)));
-    }
+    let known = places_in(rules);
     let is_wanted = |place: Place| segments.contains(&place.segment) && !known.contains(&place);
     rules.adopt_missing(older.image(), is_wanted);
     Ok(())
+}
+
+/// The bodies near holes that no readable record speaks of.
+fn strays(
+    folder: &Folder,
+    root: &Root,
+    segments: &BTreeSet<u32>,
+    holes: &[u32],
+    rules: &Rules,
+) -> Result<Vec<Place>> {
+    let near = |hole: &u32| segments.range(hole.saturating_sub(SEGMENTS_BEFORE_RECORD)..=*hole);
+    let near: BTreeSet<u32> = holes.iter().flat_map(near).copied().collect();
+    let Some(&segment) = near.first() else { return Ok(Vec::new()) };
+    let (mut known, tolerance) = (places_in(rules), &mut Tolerance::Listing(Vec::new()));
+    let mut walk = Walk { folder, store_id: root.store_id, geometry: root.geometry, segments, tolerance };
+    walk.run(Position { segment, offset: 0, frame: 0 }, |_, records| {
+        for record in Record::decode_all(records) {
+            if let Ok(Record::Put { slots, .. }) = record {
+                known.extend(slots.iter().map(|slot| slot.place));
+            }
+        }
+        true
+    })?;
+    let mut strays = Vec::new();
+    for segment in near {
+        let found =
+            find_messages(&walk.read_segment(segment, false)?.0, segment, root.store_id, root.geometry);
+        strays.extend(found.into_iter().filter(|place| !known.contains(place)));
+    }
+    Ok(strays)
+}
+
+fn places_in(rules: &Rules) -> HashSet<Place> {
+    let mut places = HashSet::new();
+    for chunk in rules.image().queues.iter().flat_map(|queue| &queue.chunks) {
+        chunk.for_each(|slot| _ = places.insert(slot.place));
+    }
+    places
 }

@@ -15,7 +15,7 @@ impl Rules {
     pub fn settle(&mut self, project: &ProjectName, handles: &[Handle], how: &Settlement) -> Vec<Failure> {
         let (mut failures, mut held) = (Vec::new(), Vec::with_capacity(handles.len()));
         for (index, handle) in handles.iter().enumerate() {
-            match self.slot_of(project, handle) {
+            match self.slot_of(project, handle, how) {
                 Ok(slot) => held.push((handle, slot.clone())),
                 Err(error) if error.code == ErrorCode::MessageNotFound && *how == Settlement::Acknowledge => {
                 }
@@ -42,16 +42,17 @@ impl Rules {
         slot.is_some_and(|slot| slot.claim == handle.claim)
     }
 
-    fn slot_of(&mut self, project: &ProjectName, handle: &Handle) -> Result<&Slot> {
+    fn slot_of(&mut self, project: &ProjectName, handle: &Handle, how: &Settlement) -> Result<&Slot> {
         let (now, expired_through) = (self.now, self.expired_through(handle.queue));
         let queue = self.queue_mut(handle.queue).ok().filter(|queue| queue.definition.project == *project);
         let queue = queue.ok_or_else(|| Error::queue_not_found(handle.queue))?;
-        let is_its_message = |slot: &&mut Slot| {
-            slot.sent_at == handle.sent_at && expired_through.is_none_or(|through| slot.aged_from > through)
-        };
-        let Some(slot) = queue.backlog.slots.get(handle.seq).filter(is_its_message) else {
-            return Err(Error::new(ErrorCode::MessageNotFound, "the message is no longer in its queue"));
-        };
+        let gone = || Error::new(ErrorCode::MessageNotFound, "the message is no longer in its queue");
+        let slot = queue.backlog.slots.get(handle.seq).filter(|slot| slot.sent_at == handle.sent_at);
+        let slot = slot.ok_or_else(gone)?;
+        if expired_through.is_some_and(|through| slot.aged_from <= through) {
+            // Its expiry is not logged yet, and may never be, so an acknowledgement has to remove it.
+            return if *how == Settlement::Acknowledge { Ok(slot) } else { Err(gone()) };
+        }
         if queue.definition.is_fifo() && (slot.claim != handle.claim || slot.visible_at <= now) {
             let text = "the claim has ended, and on a FIFO queue only the current claim's handle works";
             return Err(Error::new(ErrorCode::HandleExpired, text));
