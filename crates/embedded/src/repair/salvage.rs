@@ -84,7 +84,8 @@ fn rebuild(folder: &Folder, report: &mut Report) -> Result<(Rules, u64)> {
         // The record that finished an import may be among the lost.
         rules.reveal_staged();
     }
-    let strays = strays(folder, &root, &segments, &tail.holes, &rules)?;
+    let holes = if is_whole { tail.holes } else { segments.iter().copied().collect() };
+    let strays = strays(folder, &root, &segments, &holes, &rules)?;
     if !strays.is_empty() {
         let (count, name) = (strays.len(), rules.adopt_strays(strays));
         report.notes.push(format!("{count} messages whose queue is not known are in the queue \"{name}\""));
@@ -156,8 +157,7 @@ fn strays(
     })?;
     let mut strays = Vec::new();
     for segment in near {
-        let found =
-            find_messages(&walk.read_segment(segment, false)?.0, segment, root.store_id, root.geometry);
+        let found = find_messages(&walk.read_segment(segment, false)?.0, segment, root.store_id);
         strays.extend(found.into_iter().filter(|place| !known.contains(place)));
     }
     Ok(strays)
