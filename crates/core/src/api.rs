@@ -22,6 +22,9 @@ pub struct QueueReply {
     #[serde(flatten)]
     pub stats: QueueStats,
     pub created_at: Timestamp,
+    /// Set on a subscription's backlog and on that backlog's dead-letter queue.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub owner: Option<Owner>,
 }
 
 impl QueueReply {
@@ -34,6 +37,7 @@ impl QueueReply {
             settings,
             stats,
             created_at: queue.created_at,
+            owner: queue.owner.clone(),
         }
     }
 }
@@ -78,6 +82,17 @@ pub struct MessagesReply {
     pub messages: Vec<Message>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub next_cursor: Option<String>,
+}
+
+/// One WebSocket text message of a live stream, or the `data` of one server-sent event. The server never ends a
+/// stream without an error, so one that just stops was cut.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[serde(untagged)]
+pub enum StreamEvent {
+    /// With no handle.
+    Message(Box<Message>),
+    /// The last event: `reader_too_slow`, `queue_not_found` or `unavailable`.
+    Error(ErrorReply),
 }
 
 /// Handles are text here, so that a malformed one fails alone.

@@ -10,7 +10,7 @@ use crate::limits::*;
 use crate::{DedupScope, Error, ErrorCode, NewMessage, Queue, QueueId, Result};
 
 /// The group of a FIFO message that names none.
-const GROUP_DEFAULT: &str = "default";
+pub const GROUP_DEFAULT: &str = "default";
 
 /// Stands for an ID or a key in a store's memory: the first half of a SHA-256, the same on every store.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -79,6 +79,9 @@ impl Admitted {
             }
             let delay_seconds = message.delay_seconds.unwrap_or(settings.delay_seconds);
             check_range("delaySeconds", delay_seconds, 0..=DELAY_SECONDS_MAX)?;
+            if delay_seconds > 0 && queue.is_broadcast() {
+                return Err(Error::invalid("a broadcast queue keeps nothing, so it cannot delay a message"));
+            }
             return Ok(Self { message, delay_seconds, dedup_key: None });
         }
         if message.delay_seconds.is_some_and(|seconds| seconds > 0) {

@@ -41,6 +41,11 @@ pub enum ErrorCode {
     MessageNotFound,
     RedriveRunning,
     RedriveNotFound,
+    SubscriptionNotFound,
+    /// A subscription of that name exists with other settings.
+    SubscriptionExists,
+    /// Ends a live stream whose reader fell too far behind.
+    ReaderTooSlow,
     TooManyInFlight,
     QuotaExceeded,
     /// The disk is full. Nothing was stored; try again later.

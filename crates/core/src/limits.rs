@@ -12,6 +12,8 @@ pub const BATCH_ITEMS_MAX: usize = 1000;
 pub const BATCH_BYTES_MAX: usize = 8 << 20;
 
 pub const NAME_CHARS_MAX: usize = 80;
+/// Short enough that a queue's ID and this make the name of a backlog's dead-letter queue.
+pub const SUBSCRIPTION_NAME_CHARS_MAX: usize = 50;
 /// Group, deduplication and producer IDs.
 pub const ID_CHARS_MAX: usize = 128;
 pub const IDEMPOTENCY_KEY_CHARS_MAX: usize = 200;
@@ -39,3 +41,10 @@ pub const RECEIVE_ATTEMPT_SECONDS: u32 = 5 * MINUTE_SECONDS;
 pub const REDRIVES_KEPT: usize = 10;
 /// A summary adds up the rows past this many into one.
 pub const SUMMARY_ROWS_MAX: usize = 1000;
+
+/// The subscriptions that one send can reach: its queue's, and those of every queue that they lead to.
+pub const FAN_OUT_MAX: usize = 100;
+/// A live reader that is more messages behind than this is disconnected.
+pub const READER_BACKLOG_MAX: u64 = 200_000;
+/// After a rotation, the old secret signs beside the new for this long.
+pub const SECRET_OVERLAP_SECONDS: u32 = DAY_SECONDS;

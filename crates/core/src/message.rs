@@ -62,6 +62,9 @@ pub struct Sent {
     /// The message repeats an earlier one and was not stored; the ID and `seq` are that one's.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub duplicate: bool,
+    /// How many live readers and other queues were given it. Only where a queue broadcasts or is copied from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub copies: Option<u32>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::error::quoted;
-use crate::limits::NAME_CHARS_MAX;
+use crate::limits::{NAME_CHARS_MAX, SUBSCRIPTION_NAME_CHARS_MAX};
 use crate::{Error, Result};
 
 const FIFO_SUFFIX: &str = ".fifo";
@@ -107,6 +107,27 @@ impl FromStr for QueueName {
         Err(Error::invalid(format!(
             "{} is not a queue name: use 1 to {NAME_CHARS_MAX} letters, digits, '-' and '_', \
              with \".fifo\" at the end if you like",
+            quoted(text)
+        )))
+    }
+}
+
+/// 1 to 50 letters, digits, `-` and `_`.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema)]
+#[serde(try_from = "String")]
+#[schema(value_type = String)]
+pub struct SubscriptionName(Arc<str>);
+name_type!(SubscriptionName);
+
+impl FromStr for SubscriptionName {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        if is_plain(text) && text.len() <= SUBSCRIPTION_NAME_CHARS_MAX {
+            return Ok(Self(text.into()));
+        }
+        Err(Error::invalid(format!(
+            "{} is not a subscription name: use 1 to {SUBSCRIPTION_NAME_CHARS_MAX} letters, digits, '-' and '_'",
             quoted(text)
         )))
     }

@@ -3,7 +3,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{Error, ProjectName, QueueId, QueueName, Result, Settings, Timestamp};
+use crate::{Error, ProjectName, QueueId, QueueName, Result, Settings, SubscriptionName, Timestamp};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
@@ -11,6 +11,8 @@ pub enum QueueType {
     #[default]
     Standard,
     Fifo,
+    /// Keeps nothing itself: each message goes to every live reader and every subscription.
+    Broadcast,
 }
 
 impl QueueType {
@@ -31,6 +33,7 @@ impl fmt::Display for QueueType {
         f.pad(match self {
             Self::Standard => "standard",
             Self::Fifo => "fifo",
+            Self::Broadcast => "broadcast",
         })
     }
 }
@@ -49,11 +52,24 @@ pub struct Queue {
     pub modified_at: Timestamp,
     /// Rises with each change of settings.
     pub revision: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub owner: Option<Owner>,
+}
+
+/// The subscription that a backlog, or a backlog's dead-letter queue, belongs to.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Owner {
+    pub queue: QueueName,
+    pub subscription: SubscriptionName,
 }
 
 impl Queue {
     pub fn is_fifo(&self) -> bool {
         self.kind == QueueType::Fifo
+    }
+
+    pub fn is_broadcast(&self) -> bool {
+        self.kind == QueueType::Broadcast
     }
 
     /// Checks that messages may move from this queue to `target`, as dead letters or by a redrive.
@@ -93,4 +109,10 @@ pub struct QueueStats {
     pub expired: u64,
     /// Messages that are set aside because their stored bytes are damaged. They are not in `counts`.
     pub damaged: u64,
+    /// Broadcast queues only: how many live readers are connected.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub readers: Option<u32>,
+    /// Backlogs only: how many copies went straight to the subscription's queue since the store was opened.
+    #[serde(skip)]
+    pub passed_on: u64,
 }

@@ -5,9 +5,10 @@ use utoipa::ToSchema;
 
 use crate::error::{check_length, check_range};
 use crate::limits::*;
-use crate::{Error, QueueName, QueueType, Result};
+use crate::subscription::one_or_many;
+use crate::{Error, QueueName, QueueType, Result, Secret};
 
-const MAX_RECEIVES_DEFAULT: u32 = 5;
+pub(crate) const MAX_RECEIVES_DEFAULT: u32 = 5;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
@@ -19,7 +20,7 @@ pub struct Settings {
     pub retention_seconds: Option<u32>,
     pub max_message_bytes: u32,
     pub dead_letter_queue: Option<QueueName>,
-    /// Set exactly when there is a dead-letter queue.
+    /// Set exactly when there is a dead-letter queue, except on a broadcast queue, where it is for the backlogs.
     pub max_receives: Option<u32>,
     pub retry_delay: RetryDelay,
     pub content_dedup: bool,
@@ -85,10 +86,16 @@ impl Settings {
         let RetryDelay { min_seconds, max_seconds } = self.retry_delay;
         check_range("retryDelay.minSeconds", min_seconds, 0..=DELAY_SECONDS_MAX)?;
         check_range("retryDelay.maxSeconds", max_seconds, min_seconds..=DELAY_SECONDS_MAX)?;
-        match (&self.dead_letter_queue, self.max_receives) {
-            (Some(_), Some(count)) => check_range("maxReceives", count, 1..=MAX_RECEIVES_MAX)?,
-            (None, None) => {}
-            _ => return Err(Error::invalid("deadLetterQueue and maxReceives are set, or null, together")),
+        check_range("maxReceives", self.max_receives.unwrap_or(1), 1..=MAX_RECEIVES_MAX)?;
+        if kind == QueueType::Broadcast {
+            if self.dead_letter_queue.is_some() || self.delay_seconds > 0 {
+                return Err(Error::invalid(
+                    "a broadcast queue keeps nothing, so it takes no deadLetterQueue and no delaySeconds; \
+                     its subscriptions' backlogs do",
+                ));
+            }
+        } else if self.dead_letter_queue.is_some() != self.max_receives.is_some() {
+            return Err(Error::invalid("deadLetterQueue and maxReceives are set, or null, together"));
         }
         let dedup =
             |settings: &Self| (settings.content_dedup, settings.dedup_scope, settings.dedup_window_seconds);
@@ -173,10 +180,22 @@ pub struct QueueSpec {
     /// Merged into the queue's tags; a null value removes its key.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub tags: BTreeMap<String, Option<String>>,
+    /// These three are for `start --queues`, not for requests: see [`Self::take_subscriptions`].
+    #[serde(deserialize_with = "one_or_many", skip_serializing_if = "Vec::is_empty")]
+    #[schema(ignore)]
+    pub webhook: Vec<String>,
+    #[serde(deserialize_with = "one_or_many", skip_serializing_if = "Vec::is_empty")]
+    #[schema(ignore)]
+    pub ws: Vec<String>,
+    #[serde(deserialize_with = "one_or_many", skip_serializing_if = "Vec::is_empty")]
+    #[schema(ignore)]
+    pub header: Vec<Secret>,
 }
 
 /// Tells a null from a field that was left out.
-fn present<'de, T: Deserialize<'de>, D: Deserializer<'de>>(deserializer: D) -> Result<Option<T>, D::Error> {
+pub(crate) fn present<'de, T: Deserialize<'de>, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Option<T>, D::Error> {
     T::deserialize(deserializer).map(Some)
 }
 
@@ -196,7 +215,13 @@ impl QueueSpec {
                 "\"{name}\" is a {kind} queue, and its type cannot be changed"
             )));
         }
-        let dead_letter_queue = if self.implies_dead_letter_queue(current) {
+        if !(self.webhook.is_empty() && self.ws.is_empty() && self.header.is_empty()) {
+            return Err(Error::invalid(
+                "webhook, ws and header are for `ackq start --queues`; make a subscription instead",
+            ));
+        }
+        let is_broadcast = kind == QueueType::Broadcast;
+        let dead_letter_queue = if self.implies_dead_letter_queue(current) && !is_broadcast {
             Some(name.dead_letter_name(kind == QueueType::Fifo)?)
         } else {
             self.dead_letter_queue.as_ref().unwrap_or(&current.dead_letter_queue).clone()
@@ -204,8 +229,10 @@ impl QueueSpec {
         if self.dead_letter_queue.is_some() && dead_letter_queue.as_ref() == Some(name) {
             return Err(Error::invalid("a queue cannot be its own dead-letter queue"));
         }
-        let kept_max_receives =
-            dead_letter_queue.as_ref().map(|_| current.max_receives.unwrap_or(MAX_RECEIVES_DEFAULT));
+        let kept_max_receives = match dead_letter_queue {
+            Some(_) => current.max_receives.or(Some(MAX_RECEIVES_DEFAULT)),
+            None => current.max_receives.filter(|_| is_broadcast),
+        };
         let mut tags = current.tags.clone();
         for (key, value) in &self.tags {
             match value {

@@ -119,6 +119,8 @@ pub struct Listing {
     pub tags: Vec<(String, Option<String>)>,
     /// Only queues whose dead letters go here.
     pub dead_letter_queue: Option<QueueName>,
+    /// Also subscriptions' backlogs and their dead-letter queues.
+    pub backlogs: bool,
     /// Only names after this one.
     pub after: Option<String>,
     pub limit: usize,
@@ -131,6 +133,7 @@ impl Listing {
             settings.tags.get(key).is_some_and(|value| wanted.as_ref().is_none_or(|wanted| wanted == value))
         };
         name.starts_with(&self.prefix)
+            && (self.backlogs || queue.owner.is_none())
             && self.after.as_deref().is_none_or(|after| name > after)
             && (self.dead_letter_queue.is_none() || self.dead_letter_queue == settings.dead_letter_queue)
             && self.tags.iter().all(has_tag)

@@ -310,7 +310,10 @@ impl Model {
 
     /// What a message seen in `queue` shows of the reply to its send.
     fn seen(&mut self, number: usize, queue: usize, message_id: MessageId, seq: u64) -> Result<()> {
-        self.note_stored(number, Sent { message_id, seq: (queue == STRICT).then_some(seq), duplicate: false })
+        self.note_stored(
+            number,
+            Sent { message_id, seq: (queue == STRICT).then_some(seq), duplicate: false, copies: None },
+        )
     }
 
     fn received(

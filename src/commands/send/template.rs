@@ -47,6 +47,8 @@ impl Template {
             created_at: queue.created_at,
             modified_at: queue.created_at,
             revision: 0,
+            owner: None,
+            owner: queue.owner,
         };
         if dedup_by.is_some() && !queue.is_fifo() {
             return Err(usage(format!("--dedup-by is for FIFO queues, and {} is not one", queue.name)));

@@ -96,7 +96,8 @@ impl Model {
         let hidden_until = now.plus_seconds(message.delay_seconds.unwrap_or(target.settings.delay_seconds));
         let body = message.body.to_string();
         target.append(Entry { id, body, sent_at: now, aged_from: now, hidden_until, ..Entry::default() });
-        let sent = Sent { message_id: id, seq: is_fifo.then_some(target.last_seq), duplicate: false };
+        let sent =
+            Sent { message_id: id, seq: is_fifo.then_some(target.last_seq), duplicate: false, copies: None };
         target.dedup.extend(message.dedup_id.clone().map(|dedup_id| (dedup_id, now, sent)));
         sent
     }

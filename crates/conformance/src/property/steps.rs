@@ -68,7 +68,7 @@ fn random_message(rng: &mut Rng, kind: QueueType) -> NewMessage {
     let mut message = message(&format!("{}{}", pick(rng, &GROUPS), rng.u16(..)));
     match kind {
         QueueType::Fifo => message.dedup_id = rng.bool().then(|| rng.u32(..12).to_string()),
-        QueueType::Standard => message.delay_seconds = pick(rng, &[None, None, Some(0), Some(10), Some(60)]),
+        _ => message.delay_seconds = pick(rng, &[None, None, Some(0), Some(10), Some(60)]),
     }
     message
 }

@@ -46,6 +46,7 @@ impl Rules {
             oldest_age_seconds,
             expired: queue.expired,
             damaged: states.damaged,
+            ..QueueStats::default()
         })
     }
 
@@ -69,6 +70,7 @@ impl Rules {
             created_at: self.now,
             modified_at: self.now,
             revision: 1,
+            owner: None,
         });
         self.check_dead_letter_queue(&queue)?;
         self.emit(Record::Defined { definition: queue.clone(), staged: false });

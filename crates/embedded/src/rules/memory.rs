@@ -43,6 +43,7 @@ impl Original {
             message_id: MessageId::from_bytes(self.id),
             seq: (self.seq != 0).then_some(self.seq),
             duplicate,
+            copies: None,
         }
     }
 }

@@ -63,6 +63,7 @@ impl Rules {
             created_at: self.now,
             modified_at: self.now,
             revision: 1,
+            owner: None,
         });
         self.replay(Record::Defined { definition, staged: false });
     }

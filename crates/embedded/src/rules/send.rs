@@ -60,7 +60,7 @@ impl Rules {
                 visible_at: if delay == 0 { Timestamp::default() } else { now.plus_seconds(delay) },
                 ..Slot::default()
             });
-            sent.push(Sent { message_id, seq: fifo.then_some(seq), duplicate: false });
+            sent.push(Sent { message_id, seq: fifo.then_some(seq), duplicate: false, copies: None });
             if let Some(key) = admitted.dedup_key() {
                 let value = Original { id: message_id.into_bytes(), seq };
                 entries.push(Entry { key, at: now, value });

@@ -81,14 +81,14 @@ fn status_of(code: ErrorCode) -> StatusCode {
         InvalidRequest | InvalidHandle => StatusCode::BAD_REQUEST,
         Unauthorized => StatusCode::UNAUTHORIZED,
         Forbidden => StatusCode::FORBIDDEN,
-        NotFound | ProjectNotFound | QueueNotFound | MessageNotFound | RedriveNotFound => {
-            StatusCode::NOT_FOUND
-        }
+        NotFound | ProjectNotFound | QueueNotFound | MessageNotFound | RedriveNotFound
+        | SubscriptionNotFound => StatusCode::NOT_FOUND,
         MethodNotAllowed => StatusCode::METHOD_NOT_ALLOWED,
         RequestTimeout => StatusCode::REQUEST_TIMEOUT,
-        QueueExists | Conflict | IdempotencyConflict | HandleExpired | RedriveRunning => StatusCode::CONFLICT,
+        QueueExists | Conflict | IdempotencyConflict | HandleExpired | RedriveRunning
+        | SubscriptionExists => StatusCode::CONFLICT,
         MessageTooLarge | RequestTooLarge => StatusCode::PAYLOAD_TOO_LARGE,
-        TooManyInFlight | QuotaExceeded => StatusCode::TOO_MANY_REQUESTS,
+        TooManyInFlight | QuotaExceeded | ReaderTooSlow => StatusCode::TOO_MANY_REQUESTS,
         Internal => StatusCode::INTERNAL_SERVER_ERROR,
         Frozen | Unavailable => StatusCode::SERVICE_UNAVAILABLE,
         StorageFull => StatusCode::INSUFFICIENT_STORAGE,

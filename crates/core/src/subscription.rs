@@ -1,0 +1,250 @@
+//! What requests and replies say of a subscription.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::{Deserialize, Deserializer, Serialize, de};
+use utoipa::ToSchema;
+
+use crate::settings::present;
+use crate::{Error, QueueName, QueueSpec, Result, SubscriptionName, Timestamp};
+
+/// Text that must stay out of logs and errors: it has no `Display`, and `Debug` hides it.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Secret(pub String);
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("(secret)")
+    }
+}
+
+/// What a request says of a subscription: all that it leaves out stays as it is, or takes its default.
+/// A new one needs one of `webhook`, `ws`, `workflow` and `toQueue`, and keeps that kind of target.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct SubscriptionSpec {
+    /// Needed to create a subscription. It cannot be changed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<SubscriptionName>,
+    /// An `http` or `https` URL.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub webhook: Option<String>,
+    /// A `ws` or `wss` URL.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ws: Option<String>,
+    /// A Temporal workflow's type. It needs `temporal` and `taskQueue`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub workflow: Option<String>,
+    /// The URL of the Temporal server.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub temporal: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub task_queue: Option<String>,
+    /// `default` when left out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub namespace: Option<String>,
+    /// A queue's name or ID.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub to_queue: Option<String>,
+    /// Takes a copy of each message instead of consuming it, as all do on a broadcast queue. It cannot be changed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub copy: Option<bool>,
+    /// Signs a webhook's requests. A new webhook without one is given one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub secret: Option<Secret>,
+    /// Merged into the subscription's headers; a null value removes its name. Values are never shown again.
+    #[serde(deserialize_with = "header_map", skip_serializing_if = "BTreeMap::is_empty")]
+    #[schema(value_type = BTreeMap<String, Option<String>>)]
+    pub headers: BTreeMap<String, Option<Secret>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub concurrency: Option<u32>,
+    /// Null lifts the limit.
+    #[serde(deserialize_with = "present", skip_serializing_if = "Option::is_none")]
+    pub rate_per_second: Option<Option<u32>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timeout_seconds: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub paused: Option<bool>,
+}
+
+/// Where a subscription's messages go.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(untagged)]
+pub enum Destination {
+    Webhook {
+        webhook: String,
+    },
+    WebSocket {
+        ws: String,
+    },
+    #[serde(rename_all = "camelCase")]
+    Workflow {
+        workflow: String,
+        temporal: String,
+        task_queue: String,
+        namespace: String,
+    },
+    #[serde(rename_all = "camelCase")]
+    Queue {
+        to_queue: QueueName,
+    },
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct SubscriptionReply {
+    pub name: SubscriptionName,
+    pub queue: QueueName,
+    #[serde(flatten)]
+    pub destination: Destination,
+    pub copy: bool,
+    /// Only in the reply to the request that had the server make it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub secret: Option<Secret>,
+    /// Until when the secret before the last rotation signs too.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub previous_secret_until: Option<Timestamp>,
+    /// Their names alone.
+    pub headers: Vec<String>,
+    pub concurrency: u32,
+    pub rate_per_second: Option<u32>,
+    pub timeout_seconds: u32,
+    pub paused: bool,
+    /// Where a copying subscription's messages wait. Deleting the subscription deletes it, and its dead letters.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub backlog_queue: Option<QueueName>,
+    /// The backlog's or, for a consuming subscription, the queue's own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dead_letter_queue: Option<QueueName>,
+    pub status: SubscriptionStatus,
+    pub created_at: Timestamp,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct SubscriptionStatus {
+    pub state: SubscriptionState,
+    /// Messages that are still to be delivered, in any state.
+    pub backlog: u64,
+    pub dead_letters: u64,
+    /// Since the server started.
+    pub delivered: u64,
+    /// Failed attempts since the server started.
+    pub failed: u64,
+    pub last_error: Option<String>,
+    pub last_error_at: Option<Timestamp>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum SubscriptionState {
+    #[default]
+    Running,
+    Paused,
+    /// Its target cannot be reached. Messages wait, and spend no attempts.
+    Down,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct SubscriptionsReply {
+    /// All of the queue's, by name.
+    pub subscriptions: Vec<SubscriptionReply>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct RotateSecretRequest {
+    /// Left out, the server makes one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub secret: Option<Secret>,
+}
+
+impl SubscriptionSpec {
+    /// Reads lines of the form `Name: value`. A comma is part of its value.
+    pub fn parse_headers(lines: &[Secret]) -> Result<BTreeMap<String, Option<Secret>>> {
+        let mut headers = BTreeMap::<String, _>::new();
+        for Secret(line) in lines {
+            let (name, value) = line.split_once(':').ok_or_else(|| {
+                Error::invalid("a header is written \"Name: value\", and one of these has no colon")
+            })?;
+            if headers.keys().any(|known| known.eq_ignore_ascii_case(name.trim())) {
+                return Err(Error::invalid("two headers have the same name; join their values with a comma"));
+            }
+            headers.insert(name.trim().to_owned(), Some(Secret(value.trim().to_owned())));
+        }
+        Ok(headers)
+    }
+}
+
+impl QueueSpec {
+    /// Takes out `webhook`, `ws` and `header`, and gives the copying subscriptions that they stand for:
+    /// `webhook`, `webhook-2` and so on, and the same for `ws`.
+    pub fn take_subscriptions(&mut self) -> Result<Vec<SubscriptionSpec>> {
+        let headers = SubscriptionSpec::parse_headers(&std::mem::take(&mut self.header))?;
+        let mut specs = Vec::new();
+        for (stem, urls) in [("webhook", &mut self.webhook), ("ws", &mut self.ws)] {
+            for (url, number) in urls.drain(..).zip(1..) {
+                let name = if number == 1 { stem.to_owned() } else { format!("{stem}-{number}") };
+                let (webhook, ws) = if stem == "ws" { (None, Some(url)) } else { (Some(url), None) };
+                let (name, headers) = (Some(name.parse()?), headers.clone());
+                specs.push(SubscriptionSpec {
+                    name,
+                    webhook,
+                    ws,
+                    headers,
+                    copy: Some(true),
+                    ..Default::default()
+                });
+            }
+        }
+        if specs.is_empty() && !headers.is_empty() {
+            return Err(Error::invalid("a header needs a webhook or a ws to be sent to"));
+        }
+        Ok(specs)
+    }
+}
+
+/// The parser's own complaint would quote the value.
+fn header_map<'de, D: Deserializer<'de>>(source: D) -> Result<BTreeMap<String, Option<Secret>>, D::Error> {
+    BTreeMap::deserialize(source)
+        .map_err(|_| de::Error::custom("expected an object of names and text values"))
+}
+
+pub(crate) fn one_or_many<'de, T: Deserialize<'de>, D: Deserializer<'de>>(
+    source: D,
+) -> Result<Vec<T>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged, expecting = "expected a string or an array of strings")]
+    enum Given<T> {
+        One(T),
+        Many(Vec<T>),
+    }
+    Ok(match Given::deserialize(source)? {
+        Given::One(one) => vec![one],
+        Given::Many(many) => many,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_queues_urls_become_named_copying_subscriptions() {
+        let text = r#"{"webhook":["http://a","http://b"],"ws":"ws://c","header":["Accept: a, b:c"]}"#;
+        let mut queue: QueueSpec = serde_json::from_str(text).unwrap();
+        let specs = queue.take_subscriptions().unwrap();
+        let names: Vec<_> = specs.iter().map(|spec| spec.name.as_ref().unwrap().as_str()).collect();
+        assert_eq!(names, ["webhook", "webhook-2", "ws"]);
+        assert_eq!(specs[2].headers["Accept"], Some(Secret("a, b:c".into())));
+        assert_eq!(queue, QueueSpec::default());
+    }
+
+    #[test]
+    fn no_complaint_quotes_a_header() {
+        let misplaced = serde_json::from_str::<SubscriptionSpec>(r#"{"headers":"Key: hunter2"}"#);
+        let unsplit = SubscriptionSpec::parse_headers(&[Secret("Key hunter2".into())]);
+        assert!(!format!("{:?} {:?}", misplaced.unwrap_err(), unsplit.unwrap_err()).contains("hunter2"));
+    }
+}
