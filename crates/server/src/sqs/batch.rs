@@ -1,12 +1,23 @@
 //! What the three batch actions share: the rules for their entries, and the shape of their replies.
 
+use serde::Deserialize;
+
 use super::action::Action;
 use super::charset::is_label;
 use super::fault::{BATCH_IDS_NOT_DISTINCT, EMPTY_BATCH, INVALID_BATCH_ID, Result, TOO_MANY_ENTRIES};
-use super::input::Few;
+use super::input::{Few, Text};
 use super::reply::{Names, Reply};
 
 pub const ENTRIES_MAX: usize = 10;
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase", bound = "Few<T, ENTRIES_MAX>: Deserialize<'de>")]
+pub struct Request<'a, T> {
+    #[serde(borrow)]
+    pub queue_url: Option<Text<'a>>,
+    #[serde(default)]
+    pub entries: Few<T, ENTRIES_MAX>,
+}
 
 /// A batch's entries, unless their number or their IDs fail the whole request.
 pub fn entries<T>(

@@ -7,12 +7,12 @@ use http::HeaderName;
 use serde::Deserialize;
 
 use super::action::Action;
-use super::batch::{self, ENTRIES_MAX};
+use super::batch;
 use super::call::Call;
 use super::charset;
 use super::digest::Digest;
 use super::fault::{BATCH_TOO_LONG, Fault, INVALID_CONTENTS, Result, within};
-use super::input::{Content, Few, Text};
+use super::input::{Content, Text};
 use super::message_attributes::{self, Given, TRACE_HEADER};
 use super::reply::Reply;
 
@@ -37,15 +37,6 @@ struct Outgoing<'a> {
     message_deduplication_id: Option<String>,
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "PascalCase")]
-struct BatchRequest<'a> {
-    #[serde(borrow)]
-    queue_url: Option<Text<'a>>,
-    #[serde(default)]
-    entries: Few<Outgoing<'a>, ENTRIES_MAX>,
-}
-
 /// Of the message as it was sent, which is what the sender compares them with.
 struct Digests {
     body: Digest,
@@ -64,7 +55,7 @@ pub async fn send_message(call: &Call<'_>, reply: &mut Reply) -> Result<()> {
 }
 
 pub async fn send_message_batch(call: &Call<'_>, reply: &mut Reply) -> Result<()> {
-    let request: BatchRequest = call.input.read()?;
+    let request: batch::Request<Outgoing> = call.input.read()?;
     let target = call.target(request.queue_url.as_deref()).await?;
     let entries = batch::entries(Action::SendMessageBatch, request.entries, |entry| entry.id.as_deref())?;
     let bytes: usize = entries.iter().map(Outgoing::size).sum();

@@ -9,7 +9,7 @@ use super::action::Action;
 use super::batch::{self, ENTRIES_MAX};
 use super::call::{Call, Target};
 use super::fault::{Fault, INVALID_HANDLE, Result, echo, required, within};
-use super::input::{Few, Text};
+use super::input::Text;
 use super::reply::Reply;
 
 /// A single call, which has `queue_url`, or an entry of a batch, which has `id`.
@@ -21,15 +21,6 @@ struct Receipt<'a> {
     id: Option<Text<'a>>,
     receipt_handle: Option<Text<'a>>,
     visibility_timeout: Option<i64>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "PascalCase")]
-struct BatchRequest<'a> {
-    #[serde(borrow)]
-    queue_url: Option<Text<'a>>,
-    #[serde(default)]
-    entries: Few<Receipt<'a>, ENTRIES_MAX>,
 }
 
 /// DeleteMessage or ChangeMessageVisibility.
@@ -45,7 +36,7 @@ pub async fn settle_one(call: &Call<'_>, action: Action) -> Result<()> {
 
 /// DeleteMessageBatch or ChangeMessageVisibilityBatch.
 pub async fn settle_batch(call: &Call<'_>, action: Action, reply: &mut Reply) -> Result<()> {
-    let request: BatchRequest = call.input.read()?;
+    let request: batch::Request<Receipt> = call.input.read()?;
     let target = call.target(request.queue_url.as_deref()).await?;
     let entries = batch::entries(action, request.entries, |entry| entry.id.as_deref())?;
 
