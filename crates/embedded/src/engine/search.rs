@@ -122,7 +122,8 @@ impl Search {
     async fn next_page(self, shared: &Arc<Shared>, most: usize) -> Result<Option<(Self, Vec<Hit>)>> {
         let mut search = self;
         if search.is_done() {
-            return Ok(None);
+            // What it did not find may be missing through a removal that is not on disk yet.
+            return shared.look(|_| Ok(None)).await;
         }
         shared.offload(move |shared| search.page(shared, most).map(|hits| Some((search, hits)))).await
     }

@@ -109,8 +109,13 @@ impl Keeper {
             self.supply(&view)?.or(self.reclaim(&view)).or(self.checkpoint(&view)?).or(self.compact(&view));
         if view.is_short {
             let is_stuck = !freeing.at_once && freeing.frame.is_none() && !self.reclaim.is_waiting();
-            self.shared.with(|state| state.supply.exhausted = is_stuck && !state.space().allows(Need::Work));
-            self.shared.room.notify_waiters();
+            let is_exhausted = self.shared.with(|state| {
+                state.supply.exhausted = is_stuck && !state.space().allows(Need::Work);
+                state.supply.exhausted
+            });
+            if is_exhausted {
+                self.shared.room.notify_waiters();
+            }
         }
         let watching = if view.is_quiet { Next::NEVER } else { Next::at(view.now.plus_seconds(1)) };
         Ok(freeing.or(self.redrive(&view)).or(self.zero_ahead(&view)?).or(watching))
