@@ -2,10 +2,12 @@
 
 mod detach;
 mod open_files;
+mod process_group;
 mod signals;
 
 pub use detach::spawn_detached;
 pub use open_files::raise_open_file_limit;
+pub use process_group::ProcessGroup;
 pub use signals::stop_signal;
 
 pub mod disk;

@@ -1,0 +1,55 @@
+use std::time::Duration;
+
+use ackq_core::{Attributes, Handle};
+use async_trait::async_trait;
+use bytestring::ByteString;
+
+/// Where the loop's messages go.
+#[async_trait]
+pub trait Target: Send + Sync {
+    /// Calls begin in the order of claiming, and each runs up to its first wait before the next begins. They
+    /// share one task, so they must not block. A call sets its own time limit; it is dropped only when a
+    /// drain runs out of time, and must then end what it began.
+    async fn deliver(&self, delivery: &Delivery) -> Outcome;
+}
+
+/// A message from any source, as a target sees it.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Delivery {
+    /// The same on each attempt.
+    pub id: String,
+    pub body: ByteString,
+    pub attributes: Attributes,
+    /// From 1. Attempts that met an outage are left out, where the source can do that.
+    pub attempt: u32,
+    pub group_id: Option<ByteString>,
+    pub dedup_id: Option<ByteString>,
+    /// Set when the source is an ackq queue, for a target that answers [`Outcome::Settled`].
+    pub handle: Option<Handle>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Outcome {
+    /// The loop acknowledges the message.
+    Delivered,
+    /// Delivered, and the target has itself taken the message from the source, as an atomic move does.
+    Settled,
+    /// It failed for good and the target has kept it for a person, so the loop acknowledges it.
+    SetAside { reason: String },
+    /// This spends an attempt. The message comes back after `retry_after`, or else the source's retry delay.
+    Failed { reason: String, retry_after: Option<Duration> },
+    /// No message would have got through. This spends no attempt, and the whole loop backs off.
+    Down { reason: String, retry_after: Option<Duration> },
+    /// No message ever will, as when a command does not exist. This spends no attempt, and the loop ends.
+    Unusable { reason: String },
+}
+
+impl Outcome {
+    pub fn failed(reason: impl Into<String>) -> Self {
+        Self::Failed { reason: reason.into(), retry_after: None }
+    }
+
+    pub fn down(reason: impl Into<String>) -> Self {
+        Self::Down { reason: reason.into(), retry_after: None }
+    }
+}

@@ -1,0 +1,42 @@
+use ackq_core::{Result, Timestamp};
+use async_trait::async_trait;
+use http::header::CONTENT_TYPE;
+use http::{HeaderMap, HeaderValue};
+
+use super::{Endpoint, SigningKey, headers, is_json, signature};
+use crate::net::http::Poster;
+use crate::{Delivery, Outcome, Target};
+
+/// Posts each message's body as it was sent. Only a 2xx reply acknowledges it.
+pub struct Webhook {
+    poster: Poster,
+    headers: HeaderMap,
+    keys: Vec<SigningKey>,
+}
+
+impl Webhook {
+    /// Each of `keys` signs every request.
+    pub fn new(endpoint: Endpoint, keys: Vec<SigningKey>) -> Result<Self> {
+        let (address, headers) = endpoint.check(["http", "https"])?;
+        Ok(Self { poster: Poster::new(address, &headers, endpoint.timeout, endpoint.dialer), headers, keys })
+    }
+}
+
+#[async_trait]
+impl Target for Webhook {
+    async fn deliver(&self, delivery: &Delivery) -> Outcome {
+        let mut headers = self.headers.clone();
+        headers.entry(CONTENT_TYPE).or_insert_with(|| {
+            let kind = if is_json(&delivery.body) { "application/json" } else { "text/plain; charset=utf-8" };
+            HeaderValue::from_static(kind)
+        });
+        headers::describe_message(delivery, &mut headers);
+        signature::sign(&self.keys, delivery, Timestamp::now(), &mut headers);
+        let uri = self.poster.address().uri.clone();
+        match self.poster.post(uri, headers, delivery.body.clone().into_bytes()).await {
+            Ok(reply) if reply.status.is_success() => Outcome::Delivered,
+            Ok(reply) => self.poster.refusal(reply),
+            Err(outcome) => outcome,
+        }
+    }
+}
