@@ -39,7 +39,6 @@ fn advice(error: &ClientError) -> Option<&'static str> {
             ErrorCode::Unauthorized => "Give the server's token with --token or ACKQ_TOKEN.",
             ErrorCode::ProjectNotFound => "Check --project and ACKQ_PROJECT.",
             ErrorCode::QueueNotFound => "`ackq list` shows the queues, and `ackq create` makes one.",
-            ErrorCode::QueueExists => "`ackq update` changes the settings of a queue that exists.",
             ErrorCode::RedriveRunning => "Watch it with --status, or end it with --cancel.",
             ErrorCode::StorageFull => "Free some space on the server's disk, or drain a queue.",
             _ => return None,

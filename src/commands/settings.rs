@@ -99,8 +99,12 @@ pub fn with_flag_names(message: &str) -> String {
 pub fn blame_flags(mut error: Error) -> anyhow::Error {
     if let Error::Refused { code, message, .. } = &mut error {
         *message = with_flag_names(message);
-        if *code == ErrorCode::InvalidRequest {
-            return usage(message);
+        match code {
+            ErrorCode::InvalidRequest => return usage(message),
+            ErrorCode::QueueExists => {
+                *message += "\n`ackq update` changes the settings of a queue that exists."
+            }
+            _ => {}
         }
     }
     error.into()

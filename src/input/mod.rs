@@ -53,7 +53,7 @@ impl Input {
     pub fn into_text_with_progress(self) -> (Text, Progress) {
         let file = self.handle.as_file();
         let size = file.metadata().ok().filter(|metadata| metadata.is_file()).map(|metadata| metadata.len());
-        let progress = if file.is_terminal() { Progress::hidden() } else { Progress::of_bytes(size) };
+        let progress = Progress::of_bytes(size);
         (Text::new(progress.wrap_read(self)), progress)
     }
 }

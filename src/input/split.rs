@@ -59,6 +59,8 @@ pub struct Splitter {
     bytes_max: usize,
     buffer: Vec<u8>,
     has_ended: bool,
+    /// Whether lines end in a carriage return alone, as old Mac programs save them.
+    ends_lines_with_cr: bool,
     /// In `buffer`: where the unread part starts, and where its last whole line ends.
     start: usize,
     lines_end: usize,
@@ -77,6 +79,7 @@ impl Splitter {
             bytes_max,
             buffer,
             has_ended: false,
+            ends_lines_with_cr: false,
             start: 0,
             lines_end: 0,
             line: 1,
@@ -215,8 +218,20 @@ impl Splitter {
         self.buffer.drain(..self.start);
         self.lines_end = self.lines_end.saturating_sub(self.start);
         self.start = 0;
-        let old = self.buffer.len();
+        let mut old = self.buffer.len();
         self.has_ended = !self.text.append_to(&mut self.buffer)?;
+        // Only where no line feed is in sight: elsewhere a lone carriage return is part of its line.
+        let has_seen_enough = self.has_ended || self.buffer.len() > self.bytes_max;
+        if self.framing == Framing::Lines
+            && self.line == 1
+            && has_seen_enough
+            && !self.buffer.contains(&b'\n')
+        {
+            (self.ends_lines_with_cr, old) = (self.buffer.contains(&b'\r'), 0);
+        }
+        if self.ends_lines_with_cr {
+            self.buffer[old..].iter_mut().filter(|byte| **byte == b'\r').for_each(|byte| *byte = b'\n');
+        }
         if let Some(last) = memrchr(b'\n', &self.buffer[old..]) {
             self.lines_end = old + last + 1;
         }

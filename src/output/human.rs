@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use ackq_core::Timestamp;
 use indicatif::HumanCount;
-use jiff::tz::TimeZone;
+use jiff::ZonedDateTime;
 
 pub fn number(count: u64) -> String {
     HumanCount(count).to_string()
@@ -32,10 +32,12 @@ fn largest_units(seconds: u64, units: usize) -> String {
     if shown.is_empty() { "0s".into() } else { shown.join(" ") }
 }
 
-/// In the local time zone.
+/// In the local time zone, and without the date if that is today.
 pub fn time(time: Timestamp) -> String {
+    let now = ZonedDateTime::now();
     let exact = jiff::Timestamp::from_millisecond(time.0 as i64).unwrap_or(jiff::Timestamp::MAX);
-    exact.to_zoned_datetime(TimeZone::system()).strftime("%Y-%m-%d %H:%M:%S").to_string()
+    let local = now.time_zone().to_datetime(exact);
+    local.strftime(if local.date() == now.date() { "%H:%M:%S" } else { "%Y-%m-%d %H:%M:%S" }).to_string()
 }
 
 /// Escapes what could steer a terminal, other than line ends and tabs. JSON stays JSON.

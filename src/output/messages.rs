@@ -37,13 +37,15 @@ fn row(message: &Message, fate: Fate) -> Vec<Cell> {
     let attributes = message.attributes.iter().map(attribute).collect::<Vec<_>>().join(", ");
     // A first delivery is the usual case, and not worth a column.
     let usual_receives = u32::from(message.receipt_handle.is_some());
+    let handle = message.receipt_handle.filter(|_| fate == Fate::Stays);
     vec![
-        match message.receipt_handle.filter(|_| fate == Fate::Stays) {
+        match handle {
             Some(handle) => Cell::text("RECEIPT HANDLE", handle.to_string()),
             None => Cell::text("MESSAGE ID", message.message_id.to_string()),
         },
         Cell::text("STATE", message.state.map_or("", state_name)),
-        Cell::text("SENT", human::time(message.sent_at)),
+        // Beside a handle, 80 columns leave room only for the body.
+        Cell::text("SENT", if handle.is_some() { String::new() } else { human::time(message.sent_at) }),
         Cell::number(
             "RECEIVES",
             (message.receive_count > usual_receives).then_some(message.receive_count.into()),

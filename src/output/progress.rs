@@ -2,7 +2,7 @@
 
 use std::ops::Deref;
 
-use indicatif::{ProgressBar, ProgressStyle};
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use parking_lot::Mutex;
 
 static SHOWN: Mutex<Option<ProgressBar>> = Mutex::new(None);
@@ -22,8 +22,12 @@ impl Progress {
         Self::show(Some(total), "{wide_bar} {human_pos} of {human_len} messages, {eta} left")
     }
 
-    pub fn hidden() -> Self {
-        Self(ProgressBar::hidden())
+    pub fn set_visible(&self, is_visible: bool) {
+        self.set_draw_target(if is_visible {
+            ProgressDrawTarget::stderr()
+        } else {
+            ProgressDrawTarget::hidden()
+        });
     }
 
     fn show(total: Option<u64>, template: &str) -> Self {

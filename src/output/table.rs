@@ -6,7 +6,7 @@ use super::human;
 
 const GAP: &str = "  ";
 /// The last column keeps this much even if the line then wraps.
-const FILL_COLUMNS_MIN: usize = 24;
+const FILL_COLUMNS_MIN: usize = 20;
 const FILL_COLUMNS_OFF_TERMINAL: usize = 100;
 
 /// A column shows only once one of its cells has text.

@@ -16,7 +16,7 @@ pub fn spawn_detached(command: &mut Command) -> io::Result<Child> {
     let open = listing.iter_mut().flatten().flatten();
     let open = open.filter_map(|entry| entry.file_name().to_str()?.parse::<RawFd>().ok());
     for descriptor in open.filter(|descriptor| *descriptor > 2) {
-        // SAFETY: it was just listed as open, and is only given the flag that the standard library gives its own.
+        // SAFETY: it was just listed as open, and only its close-on-exec flag changes.
         let _ = fcntl_setfd(unsafe { BorrowedFd::borrow_raw(descriptor) }, FdFlags::CLOEXEC);
     }
     // SAFETY: `setsid` is one system call, which is allowed between fork and exec.

@@ -24,6 +24,10 @@ cargo build --message-format json | ackq send builds
 tail -f app.log | ackq send logs --lines
 ackq send orders.fifo --file orders.jsonl --group-by customer --dedup-by id --rejects bad.jsonl"#;
 
+const NO_INPUT: &str = "The input was empty, so nothing was sent.";
+/// A pipe's progress shows only past this many, since the program that fills it may be drawing its own.
+const FLOOD_MESSAGES: u64 = 10_000;
+
 #[derive(Args)]
 pub struct Send {
     /// The queue's name or ID
@@ -134,8 +138,6 @@ impl Send {
     }
 }
 
-const NO_INPUT: &str = "The input was empty, so nothing was sent.";
-
 async fn send_one(
     context: &mut Context,
     queue: &str,
@@ -160,6 +162,7 @@ struct Tally {
 }
 
 async fn stream(context: &mut Context, queue: &str, mut reader: Reader, progress: Progress) -> Result<()> {
+    progress.set_visible(progress.length().is_some());
     let sender = context.client.sender(queue, context.retry.clone());
     let batches = Batches::read_ahead(move || Ok(reader.next()?.map(|item| item.with_size())));
     let mut tally = Tally::default();
@@ -202,6 +205,9 @@ async fn pump(
             }
             outcome => outcome.with_context(in_doubt)?,
         };
+        if (tally.sent..tally.sent + sent.len() as u64).contains(&FLOOD_MESSAGES) {
+            progress.set_visible(true);
+        }
         tally.sent += sent.len() as u64;
         tally.duplicates += sent.iter().filter(|sent| sent.duplicate).count() as u64;
         tally.last_line = last_line;

@@ -167,8 +167,8 @@ fn declared_queues(argument: &str) -> Result<Vec<QueueSpec>> {
     const SHAPE: &str = r#"an array of create requests, such as [{"name":"jobs"}]"#;
     let Some(path) = argument.strip_prefix('@') else {
         return serde_json::from_str(argument)
-            .map_err(|error| usage(format!("--queues takes @FILE or {SHAPE}: {error}")));
+            .map_err(|error| usage(format!("--queues: {error}\nIt takes @FILE or {SHAPE}.")));
     };
     serde_json::from_str(&read_file(Path::new(path), QUEUES_FILE_BYTES_MAX)?)
-        .map_err(|error| anyhow!("{path} must hold {SHAPE}: {error}"))
+        .map_err(|error| anyhow!("{path}: {error}\nIt must hold {SHAPE}."))
 }

@@ -1,15 +1,22 @@
 //! Opens the store and runs the server in this process.
 
-use std::io;
+use std::path::Path;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
+use std::{io, thread};
 
-use ackq_core::{Store, SystemClock};
-use ackq_embedded::EmbeddedStore;
+use ackq_core::{Clock, Store, SystemClock};
+use ackq_embedded::{EmbeddedStore, StorageError};
 use ackq_server::{Options, Server};
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, bail};
 use tokio::runtime::{Builder, Runtime};
 
 use super::{Plan, StoreChoice};
+use crate::commands::repair::explain_refusal;
+
+/// A server that was killed a moment ago holds its folder until the system has cleared it away.
+const LOCK_PATIENCE: Duration = Duration::from_secs(2);
+const LOCK_POLL: Duration = Duration::from_millis(10);
 
 /// Returns when the server has stopped. `on_ready` is given its URL.
 pub fn run(plan: Plan, on_ready: impl FnOnce(&str)) -> Result<()> {
@@ -34,6 +41,22 @@ fn open(choice: &StoreChoice) -> Result<Arc<dyn Store>> {
     let clock = Arc::new(SystemClock::default());
     Ok(Arc::new(match choice {
         StoreChoice::Memory => EmbeddedStore::in_memory(clock),
-        StoreChoice::Folder(folder) => EmbeddedStore::open(folder, clock)?,
+        StoreChoice::Folder(folder) => open_folder(folder, clock)?,
     }))
+}
+
+fn open_folder(folder: &Path, clock: Arc<dyn Clock>) -> Result<EmbeddedStore> {
+    let deadline = Instant::now() + LOCK_PATIENCE;
+    loop {
+        match EmbeddedStore::open(folder, clock.clone()) {
+            Err(StorageError::Locked { .. }) if Instant::now() < deadline => thread::sleep(LOCK_POLL),
+            Err(error @ StorageError::Locked { .. }) => {
+                bail!(
+                    "{error}\nIf that is your server, it runs already, and `ackq stop` ends it. \
+                     A second one needs its own --store."
+                )
+            }
+            outcome => return outcome.map_err(|error| explain_refusal(error, folder)),
+        }
+    }
 }

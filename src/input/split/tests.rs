@@ -71,6 +71,9 @@ fn every_way_of_saving_reads_alike() {
         }
     }
     assert_eq!(split(Framing::Lines, "  a \n\nb").0, ["1:  a ", "3:b"]);
+    assert_eq!(split(Framing::Lines, "a\rb\r").0, ["1:a", "2:b"]);
+    assert_eq!(split(Framing::Lines, "a\r".repeat(999)).0.len(), 999);
+    assert_eq!(split(Framing::Lines, "a\rb\nc").0, ["1:a\rb", "2:c"]);
 }
 
 #[test]

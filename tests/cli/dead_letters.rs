@@ -1,0 +1,62 @@
+//! Sorting out a dead-letter queue, and `redrive`.
+
+use serde_json::json;
+
+use crate::shell::{json_lines, numbers, texts};
+use crate::support::{Server, wait_until};
+
+/// Messages 1 to 6 failed in `jobs`: the odd ones with "timeout", the even ones with "bad input".
+fn server_with_dead_letters() -> Server {
+    let server = Server::start();
+    server.ok("ackq create jobs --max-receives 1; ackq create other; seq 6 | ackq send jobs");
+    let handles = texts(&server.json("ackq receive jobs --max 6"), "receiptHandle");
+    for (handle, reason) in handles.iter().zip(["timeout", "bad input"].iter().cycle()) {
+        server.ok(&format!("ackq change-visibility {handle} 0 --reason '{reason}'"));
+    }
+    server
+}
+
+#[test]
+fn dead_letters_are_counted_chosen_and_moved() {
+    let server = server_with_dead_letters();
+    let summary = &server.json("ackq peek jobs-dead --summary")[0];
+    assert_eq!(summary["groups"][1], json!({ "sourceQueue": "jobs", "lastError": "timeout", "count": 3 }));
+
+    assert_eq!(server.json("ackq redrive jobs-dead --error-contains timeout --dry-run")[0]["total"], 3);
+    assert_eq!(server.counts("jobs-dead"), [6, 0, 0]);
+    let done = &server.json("ackq redrive jobs-dead --error-contains timeout --source jobs")[0];
+    assert_eq!((&done["status"], &done["moved"]), (&json!("completed"), &json!(3)));
+    server.ok("ackq redrive jobs-dead --to other --limit 2");
+    assert_eq!([server.bodies("jobs"), server.bodies("other")], [vec!["1", "3", "5"], vec!["2", "4"]]);
+}
+
+#[test]
+fn naming_the_wrong_queue_leads_to_the_right_one() {
+    let server = server_with_dead_letters();
+    for flags in ["", "--to other", "--dry-run", "--status"] {
+        server.run(&format!("ackq redrive jobs {flags}")).ends(1, &["ackq redrive jobs-dead"]);
+    }
+    server.run("ackq redrive other").ends(1, &["not a dead-letter queue", "--to"]);
+    server.run("ackq delete jobs; ackq redrive jobs-dead").ends(1, &["\"jobs\" is gone", "--to"]);
+    server.ok("ackq redrive jobs-dead --to other");
+}
+
+#[test]
+fn a_slow_redrive_is_watched_or_cancelled() {
+    let server = server_with_dead_letters();
+    server.ok("seq 999 | ackq send jobs-dead");
+    assert_eq!(server.json("ackq redrive jobs-dead --to other --rate 1 --no-wait")[0]["status"], "running");
+    server.run("ackq redrive jobs-dead").ends(1, &["--cancel"]);
+    let states = server.json("ackq redrive jobs-dead --cancel; ackq redrive jobs-dead --status");
+    assert_eq!(texts(&states, "status"), ["cancelled", "cancelled"]);
+}
+
+#[test]
+fn waiting_for_a_redrive_rides_out_a_crash() {
+    let mut server = server_with_dead_letters();
+    let redrive = server.spawn("ackq redrive jobs-dead --rate 2");
+    wait_until("some have moved", || server.counts("jobs")[0] >= 3);
+    server.restart();
+    assert_eq!(json_lines(&redrive.finish().ok())[0]["moved"], 6);
+    assert_eq!(server.bodies("jobs"), numbers(1..=6));
+}

@@ -1,0 +1,99 @@
+//! What all commands share: finding the server, exit codes and advice.
+
+use crate::relay::Relay;
+use crate::support::Server;
+
+#[test]
+fn with_no_server_every_command_says_what_to_do() {
+    let mut server = Server::start();
+    server.ok("ackq create jobs; ackq send jobs hi; ackq receive jobs > claimed");
+    server.kill();
+    for command in
+        ["list", "health", "send jobs hi", "send jobs", "receive jobs --follow", "ack < claimed", "export"]
+    {
+        let failed = server.run(&format!("ackq {command}")).ends(1, &[server.url(), "ackq start"]);
+        assert!(!failed.stderr.contains("trying again") && failed.stdout.is_empty(), "{command}: {failed:?}");
+    }
+}
+
+#[test]
+fn wrong_usage_exits_2() {
+    let server = Server::start();
+    server.ok("ackq create jobs");
+    for (command, phrase) in [
+        ("get", "required"),
+        ("get jobs --name jobs", "cannot be used with"),
+        ("delete ..", "not a queue name"),
+        ("list --url http://127.0.0.1:1 --port 1", "not both"),
+        ("list --url ftp://127.0.0.1", "http://"),
+        ("start --url http://127.0.0.1:1", "--host and --port"),
+        ("create slow --delay soon", "15m"),
+        ("create slow --wait 1m", "--wait"),
+        ("create plain --content-dedup", "FIFO"),
+        ("update jobs", "name a setting"),
+        ("update jobs --retention 5", "keep"),
+        ("send jobs hi --file f", "BODY"),
+        ("send jobs hi --dedup-id 1", "--idempotency-key"),
+        ("receive jobs --max 0", "--max"),
+        ("receive jobs --follow --until-empty", "cannot be used with"),
+        ("purge jobs --yes --contains ''", "contains"),
+        ("redrive jobs --status --contains x", "cannot be used with"),
+    ] {
+        server.run(&format!("ackq {command}")).ends(2, &[phrase]);
+    }
+}
+
+#[test]
+fn flags_beat_variables_and_an_empty_variable_is_unset() {
+    let server = Server::start();
+    let (url, port, other) = (server.url(), server.port(), Relay::start(&server, "", Vec::new()));
+    let (other_url, other_port) = (&other.url, other.url.rsplit(':').next().unwrap());
+    server.ok(&format!("ACKQ_URL={other_url} ackq create jobs --port {port}"));
+    server.ok(&format!("ACKQ_URL={other_url} ackq --port {port} list"));
+    server.ok(&format!("ACKQ_URL= ACKQ_PORT={other_port} ackq list --url {url}/"));
+    server.ok(&format!("ACKQ_URL= ACKQ_PROJECT= ACKQ_PORT={port} ackq list"));
+    assert_eq!(other.count(""), 0);
+    assert!(server.ok("ACKQ_OUTPUT=table ackq list").starts_with("NAME"));
+    assert!(server.ok("ACKQ_OUTPUT=table ackq list --output json").starts_with('{'));
+    server.run("ACKQ_PROJECT=shop ackq list").ends(1, &["no project \"shop\"", "ACKQ_PROJECT"]);
+    server.ok("ACKQ_PROJECT=shop ackq list --project default");
+}
+
+#[test]
+fn receives_and_handles_go_to_the_live_url() {
+    let server = Server::start();
+    let live = Relay::start(&server, "", Vec::new());
+    server.ok(&format!(
+        "export ACKQ_LIVE_URL={}; ackq create q; ackq send q hi; ackq receive q | ackq ack",
+        live.url
+    ));
+    assert_eq!([live.count("/receive "), live.count("/receipts/ack "), live.count("")], [1, 1, 2]);
+}
+
+#[test]
+fn loopback_never_goes_through_a_proxy() {
+    let server = Server::start();
+    let proxy = Relay::start(&server, "", Vec::new());
+    let variables =
+        format!("unset no_proxy NO_PROXY; export http_proxy={0} HTTP_PROXY={0} ALL_PROXY={0}", proxy.url);
+    server.ok(&format!("{variables}; ackq list; ackq list --url localhost:{}", server.port()));
+    assert_eq!(proxy.count(""), 0);
+}
+
+#[test]
+fn stopping_another_machine_needs_yes() {
+    let server = Server::start();
+    // Were the request made, it would end at this proxy.
+    let proxy = Relay::start(&server, "", Vec::new());
+    let variables = format!("unset no_proxy NO_PROXY; export http_proxy={0} HTTP_PROXY={0}", proxy.url);
+    server.run(&format!("{variables}; ackq stop --url http://queues.example")).ends(2, &["--yes"]);
+    assert_eq!(proxy.count(""), 0);
+}
+
+#[test]
+fn completions_know_the_commands() {
+    let server = Server::start();
+    for shell in ["bash", "zsh", "fish", "powershell"] {
+        assert!(server.ok(&format!("ackq completions {shell}")).contains("change-visibility"));
+    }
+}
