@@ -42,7 +42,7 @@ struct Request<'a> {
 pub async fn receive_message(call: &Call<'_>, reply: &mut Reply) -> Result<()> {
     let mut request: Request = call.input.read()?;
     let target = call.target(request.queue_url.as_deref()).await?;
-    let receive = request.to_receive(&target)?;
+    let receive = request.checked(&target)?;
     let mut system_names = request.attribute_names.all("AttributeNames")?;
     system_names.extend(request.message_system_attribute_names.all("MessageSystemAttributeNames")?);
     let user_names = request.message_attribute_names.all("MessageAttributeNames")?;
@@ -77,7 +77,7 @@ pub async fn receive_message(call: &Call<'_>, reply: &mut Reply) -> Result<()> {
 }
 
 impl Request<'_> {
-    fn to_receive(&mut self, Target { queue, .. }: &Target<'_>) -> Result<Receive> {
+    fn checked(&mut self, Target { queue, .. }: &Target<'_>) -> Result<Receive> {
         let reason = "Must be between 1 and 10, if provided.";
         let max = within("MaxNumberOfMessages", self.max_number_of_messages, 1..=ENTRIES_MAX as u32, reason)?;
         let reason = "Must be >= 0 and <= 20, if provided.";
