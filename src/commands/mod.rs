@@ -7,6 +7,7 @@ mod queues;
 mod receipts;
 mod receive;
 mod redrive;
+mod repair;
 mod send;
 mod server;
 mod settings;
@@ -27,6 +28,12 @@ pub enum Command {
     Start(start::Start),
     #[command(flatten)]
     Client(Box<ClientCommand>),
+    /// Verify a stopped store, and list any damage by file and offset
+    #[command(after_help = examples(repair::CHECK_EXAMPLES))]
+    Check(repair::Check),
+    /// Copy what is readable in a stopped store to a new one, and list what is not
+    #[command(after_help = examples(repair::SALVAGE_EXAMPLES))]
+    Salvage(repair::Salvage),
     /// Print a shell's completion script
     #[command(after_help = examples("source <(ackq completions bash)"))]
     Completions { shell: clap_complete::Shell },
@@ -101,6 +108,8 @@ pub fn run(Cli { command, global }: Cli) -> Result<()> {
             runtime.shutdown_background();
             outcome
         }
+        Command::Check(check) => check.run(&global),
+        Command::Salvage(salvage) => salvage.run(&global),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "ackq", &mut script);
