@@ -6,6 +6,13 @@ macro_rules! with_cases {
     ($then:ident $(, $harness:ty, $durable:expr)?) => {
         $crate::$then! {
             $($harness, $durable)?;
+            broadcasts {
+                each_reader_gets_what_is_sent_while_it_listens
+                it_cannot_be_received_from_delayed_or_given_dead_letters
+                a_reader_is_cut_only_past_the_limit_and_holds_up_nobody
+                a_pause_holds_messages_and_a_deletion_ends_the_stream_after_them
+                readers_get_copies_and_forwarded_messages_too
+            }
             claims {
                 a_standard_queue_hands_out_the_oldest_ready_message_whatever_its_group
                 a_claim_lapses_at_its_deadline
@@ -21,6 +28,18 @@ macro_rules! with_cases {
                 jitter_spreads_retries
                 an_uncounted_release_gives_the_attempt_back_once
                 racing_receivers_get_each_message_once
+            }
+            copies {
+                each_later_send_is_copied_whole_and_each_copy_lives_alone
+                a_repeat_is_not_copied_again_and_reports_the_same_copies
+                copies_go_straight_through_a_chain_of_any_types
+                a_copy_waits_out_the_longest_delay_on_its_way
+                copies_wait_in_order_while_the_link_is_held_or_its_queue_is_missing
+                a_forward_moves_the_message_once_and_counts_as_a_send
+                cycles_and_too_wide_a_fan_out_are_refused
+                a_subscription_comes_and_goes_whole
+                a_backlog_follows_its_queues_settings_and_has_its_own_dead_letters
+                an_export_carries_subscriptions_and_an_import_refuses_a_cycle
             }
             dead_letters {
                 releasing_the_last_attempt_moves_the_whole_message_at_once

@@ -145,6 +145,7 @@ pub struct Batch {
     queue: QueueId,
     messages: Vec<Admitted>,
     guard: Option<RepeatGuard>,
+    fans_out: bool,
 }
 
 impl Batch {
@@ -168,7 +169,7 @@ impl Batch {
             let text = format!("the batch has {bytes} bytes, and the most is {BATCH_BYTES_MAX}: split it");
             return Err(Error::new(ErrorCode::RequestTooLarge, text));
         }
-        Ok(Self { queue: queue.id, messages, guard: None })
+        Ok(Self { queue: queue.id, messages, guard: None, fans_out: queue.fans_out() })
     }
 
     pub fn queue(&self) -> QueueId {
@@ -177,6 +178,11 @@ impl Batch {
 
     pub fn messages(&self) -> &[Admitted] {
         &self.messages
+    }
+
+    /// As the sender saw the queue. Only for estimates: a store goes by the queue as it is at the send.
+    pub fn fans_out(&self) -> bool {
+        self.fans_out
     }
 
     pub fn guard(&self) -> Option<RepeatGuard> {

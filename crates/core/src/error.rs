@@ -72,6 +72,11 @@ impl Error {
         Self::new(ErrorCode::QueueNotFound, format!("there is no queue {}", quoted(&name_or_id.to_string())))
     }
 
+    pub fn subscription_not_found(queue: &crate::Queue, name: &str) -> Self {
+        let text = format!("the queue \"{}\" has no subscription {}", queue.name, quoted(name));
+        Self::new(ErrorCode::SubscriptionNotFound, text)
+    }
+
     /// Says where in the request the fault lies.
     pub fn at(self, place: impl Display) -> Self {
         Self::new(self.code, format!("{place}: {}", self.message))
@@ -95,11 +100,7 @@ pub fn clipped(text: &str) -> String {
     format!("{}…{}", &text[..head], &text[tail..])
 }
 
-pub(crate) fn check_range<T: PartialOrd + Display>(
-    field: &str,
-    value: T,
-    range: RangeInclusive<T>,
-) -> Result<()> {
+pub fn check_range<T: PartialOrd + Display>(field: &str, value: T, range: RangeInclusive<T>) -> Result<()> {
     if range.contains(&value) {
         return Ok(());
     }

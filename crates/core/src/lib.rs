@@ -9,6 +9,7 @@ mod error;
 mod filter;
 mod handle;
 pub mod limits;
+mod link;
 mod message;
 mod name;
 mod queue;
@@ -21,15 +22,18 @@ mod subscription;
 pub use attribute::{Attribute, Attributes};
 pub use batch::{Admitted, Batch, Fingerprint, GROUP_DEFAULT, Producer, Repeat, RepeatGuard};
 pub use clock::{Clock, ManualClock, Reading, SystemClock, Timestamp};
-pub use error::{Error, ErrorCode, Result, clipped, quoted};
+pub use error::{Error, ErrorCode, Result, check_range, clipped, quoted};
 pub use filter::{Filter, Summary, SummaryRow};
 pub use handle::Handle;
+pub use link::{Link, SUBSCRIPTION_KIND, check_links};
 pub use message::{Message, MessageId, MessageState, NewMessage, Origin, Sent};
 pub use name::{ProjectName, QueueId, QueueName, SubscriptionName};
 pub use queue::{Counts, Owner, Queue, QueueStats, QueueType};
 pub use redrive::{Redrive, RedriveFailure, RedrivePlan, RedriveStatus};
 pub use settings::{DedupScope, QueueSpec, RetryDelay, Settings};
-pub use store::{Created, Document, Failure, Listing, Peeked, Receive, Settlement, Store};
+pub use store::{
+    Created, Document, Failure, Listing, LivePage, LivePages, Peeked, Receive, Settlement, Store,
+};
 pub use subscription::{
     Destination, RotateSecretRequest, Secret, SubscriptionReply, SubscriptionSpec, SubscriptionState,
     SubscriptionStatus, SubscriptionsReply,

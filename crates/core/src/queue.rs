@@ -3,7 +3,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{Error, ProjectName, QueueId, QueueName, Result, Settings, SubscriptionName, Timestamp};
+use crate::{Error, Link, ProjectName, QueueId, QueueName, Result, Settings, SubscriptionName, Timestamp};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
@@ -54,6 +54,9 @@ pub struct Queue {
     pub revision: u64,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub owner: Option<Owner>,
+    /// Its subscriptions, by name.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub links: Vec<Link>,
 }
 
 /// The subscription that a backlog, or a backlog's dead-letter queue, belongs to.
@@ -64,12 +67,55 @@ pub struct Owner {
 }
 
 impl Queue {
+    pub fn new(
+        id: QueueId,
+        project: ProjectName,
+        name: QueueName,
+        kind: QueueType,
+        settings: Settings,
+        now: Timestamp,
+    ) -> Self {
+        let (created_at, modified_at) = (now, now);
+        Self {
+            id,
+            project,
+            name,
+            kind,
+            settings,
+            created_at,
+            modified_at,
+            revision: 1,
+            owner: None,
+            links: Vec::new(),
+        }
+    }
+
     pub fn is_fifo(&self) -> bool {
         self.kind == QueueType::Fifo
     }
 
     pub fn is_broadcast(&self) -> bool {
         self.kind == QueueType::Broadcast
+    }
+
+    pub fn check_can_be_received_from(&self) -> Result<()> {
+        if !self.is_broadcast() {
+            return Ok(());
+        }
+        Err(Error::invalid(format!(
+            "\"{}\" is a broadcast queue and keeps nothing to receive; read its stream, or subscribe to it",
+            self.name
+        )))
+    }
+
+    pub fn check_can_be_streamed(&self) -> Result<()> {
+        if self.is_broadcast() {
+            return Ok(());
+        }
+        Err(Error::invalid(format!(
+            "\"{}\" is a {} queue, and only a broadcast queue has a live stream",
+            self.name, self.kind
+        )))
     }
 
     /// Checks that messages may move from this queue to `target`, as dead letters or by a redrive.

@@ -1,7 +1,9 @@
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use async_trait::async_trait;
+use bytestring::ByteString;
+use futures_util::stream::BoxStream;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use uuid::Uuid;
@@ -39,13 +41,32 @@ pub trait Store: Send + Sync + 'static {
 
     async fn stats(&self, queue: &Queue) -> Result<QueueStats>;
 
-    /// Replaces the settings. Fails with `Conflict` if they have changed since `queue` was read.
+    /// Replaces the settings. Fails with `Conflict` if the queue has changed since it was read.
+    /// Its backlogs follow, as [`Settings::following`] says.
     async fn update_queue(&self, queue: &Queue, settings: Settings) -> Result<Arc<Queue>>;
 
     /// Queues that had this as their dead-letter queue keep its name, and deliver as if they had none.
+    /// Its subscriptions go with it. A queue that a subscription owns cannot be deleted by itself.
     async fn delete_queue(&self, queue: &Queue) -> Result<()>;
 
-    /// One result for each message, in order.
+    /// Adds or replaces a subscription's link and its record, and makes a new one's backlog, all at once. The
+    /// backlog is FIFO if either end is. Fails with `Conflict` unless the stored record is `expected`, and as
+    /// [`check_links`] does.
+    async fn subscribe(
+        &self,
+        queue: &Queue,
+        link: Link,
+        record: String,
+        expected: Option<&str>,
+    ) -> Result<()>;
+
+    /// Removes a subscription's link, its record and the queues that it owns, all at once.
+    async fn unsubscribe(&self, queue: &Queue, name: &SubscriptionName) -> Result<()>;
+
+    /// Every message sent to a broadcast queue from now on, in order. The stream ends only after an error.
+    async fn listen(&self, queue: &Queue) -> Result<LivePages>;
+
+    /// One result for each message, in order. The copies that the queue's [`Link`]s ask for are made at once.
     async fn send(&self, batch: Batch) -> Result<Vec<Sent>>;
 
     /// Claims up to `max` messages and 8 MiB, waiting for the first. Dropping the future leaves nothing claimed.
@@ -196,6 +217,13 @@ pub enum Settlement {
         delay_seconds: Option<u32>,
         counted: bool,
     },
+    /// Moves the message, with its ID, to the queue `to`, where it arrives and is copied on as a send would be.
+    /// The whole call fails if that queue is missing.
+    Forward {
+        to: QueueName,
+        /// The messages' group, which a store need not be able to tell without reading them.
+        group: Option<ByteString>,
+    },
 }
 
 impl Settlement {
@@ -203,7 +231,7 @@ impl Settlement {
     pub fn check(&self, handles: usize) -> Result<()> {
         check_range("the number of receipt handles", handles, 0..=BATCH_ITEMS_MAX)?;
         match self {
-            Self::Acknowledge => Ok(()),
+            Self::Acknowledge | Self::Forward { .. } => Ok(()),
             Self::Hide { seconds, .. } => check_visibility(*seconds),
             Self::Release { delay_seconds, .. } => {
                 check_range("delaySeconds", delay_seconds.unwrap_or(0), 0..=DELAY_SECONDS_MAX)
@@ -232,6 +260,22 @@ pub struct Peeked {
     pub messages: Vec<Message>,
     /// Set when the page is full and the queue goes on.
     pub next_cursor: Option<u64>,
+}
+
+pub type LivePages = BoxStream<'static, Result<Arc<LivePage>>>;
+
+/// Messages of a broadcast queue. Readers that keep pace with each other may be given the same page.
+#[derive(Debug)]
+pub struct LivePage {
+    pub messages: Vec<Message>,
+    /// Where the first reader leaves the messages' wire form for the others.
+    pub encoded: OnceLock<Vec<ByteString>>,
+}
+
+impl LivePage {
+    pub fn new(messages: Vec<Message>) -> Self {
+        Self { messages, encoded: OnceLock::new() }
+    }
 }
 
 /// A small record that is kept beside the queues, such as a token or a subscription.

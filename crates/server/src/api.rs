@@ -7,6 +7,8 @@ mod query;
 mod queues;
 mod reply;
 mod routes;
+mod stream;
+mod subscriptions;
 mod transfer;
 
 use std::sync::Arc;
@@ -22,9 +24,9 @@ use tokio::sync::Semaphore;
 use self::json::Nothing;
 use self::query::Query;
 use self::reply::Reply;
-use self::routes::{InProject, OnServer, Open, Operation, Target};
+use self::routes::{InProject, Names, OnServer, Open, Operation, Target};
 use crate::transport::{ReplyBudget, RequestBudget, Response, Upload};
-use crate::{Caller, Project, Service};
+use crate::{Bounds, Caller, Project, Service};
 
 /// A full batch with every byte escaped as six, and room for its IDs and punctuation.
 const SEND_BYTES_MAX: usize = 6 * BATCH_BYTES_MAX + (4 << 20);
@@ -37,6 +39,7 @@ const TRANSFERS_MAX: usize = 4;
 
 pub(crate) struct Api {
     service: Service,
+    bounds: Bounds,
     requests: Arc<RequestBudget>,
     replies: Arc<ReplyBudget>,
     peeks: Semaphore,
@@ -44,9 +47,14 @@ pub(crate) struct Api {
 }
 
 impl Api {
-    pub fn new(service: Service, requests: Arc<RequestBudget>, replies: Arc<ReplyBudget>) -> Self {
+    pub fn new(
+        service: Service,
+        bounds: Bounds,
+        requests: Arc<RequestBudget>,
+        replies: Arc<ReplyBudget>,
+    ) -> Self {
         let (peeks, transfers) = (Semaphore::new(PEEKS_MAX), Arc::new(Semaphore::new(TRANSFERS_MAX)));
-        Self { service, requests, replies, peeks, transfers }
+        Self { service, bounds, requests, replies, peeks, transfers }
     }
 
     pub fn owns(path: &str) -> bool {
@@ -66,7 +74,8 @@ impl Api {
 
     /// The rarer operations are boxed, to keep the future of the frequent ones small.
     async fn dispatch(&self, head: &Parts, upload: &mut Upload) -> Result<Reply> {
-        let Target { route, project, queue } = routes::find(&head.method, head.uri.path())?;
+        let Target { route, project, names } = routes::find(&head.method, head.uri.path())?;
+        let queue = &*names.queue;
         let admit = || {
             let caller = self.service.authenticate(bearer_token(&head.headers))?;
             Ok::<_, Error>((caller, Query::parse(head.uri.query(), route.query)?))
@@ -84,19 +93,23 @@ impl Api {
         let bytes_max = if operation == InProject::Send { SEND_BYTES_MAX } else { REQUEST_BYTES_MAX };
         let (body, _share) = upload.read(bytes_max, &self.requests).await?;
         match operation {
-            InProject::Send => messages::send(&project, &queue, &head.headers, body).await,
+            InProject::Send => messages::send(&project, queue, &head.headers, body).await,
             InProject::Receive => {
                 self.replies.room().await;
-                messages::receive(&project, &queue, &body).await
+                messages::receive(&project, queue, &body).await
             }
             InProject::Acknowledge => messages::acknowledge(&project, &body).await,
             InProject::ChangeVisibility => messages::change_visibility(&project, &body).await,
             InProject::Release => messages::release(&project, &body).await,
+            InProject::Stream => {
+                json::parse::<Nothing>(&body)?;
+                Box::pin(stream::open(&project, queue, &head.headers, self.bounds)).await
+            }
             InProject::Manage(operation) => {
                 if !operation.takes_body() {
                     json::parse::<Nothing>(&body)?;
                 }
-                Box::pin(self.manage(operation, &project, &queue, &query, &body)).await
+                Box::pin(self.manage(operation, &project, &names, &query, &body)).await
             }
         }
     }
@@ -105,11 +118,12 @@ impl Api {
         &self,
         operation: routes::Management,
         project: &Project<'_>,
-        queue: &str,
+        names: &Names<'_>,
         query: &Query,
         body: &[u8],
     ) -> Result<Reply> {
         use routes::Management::*;
+        let queue = &*names.queue;
         match operation {
             CreateQueue => queues::create(project, body).await,
             ListQueues => queues::list(project, query).await,
@@ -126,6 +140,7 @@ impl Api {
             StartRedrive => queues::start_redrive(project, queue, body).await,
             GetRedrive => queues::latest_redrive(project, queue).await,
             CancelRedrive => queues::cancel_redrive(project, queue).await,
+            Subscription(operation) => subscriptions::handle(operation, project, names, body).await,
         }
     }
 

@@ -33,7 +33,7 @@ impl Gateway {
         let replies = ReplyBudget::new(bounds.reply_bytes);
         Ok(Self {
             guard: Guard::new(options)?,
-            api: Api::new(service.clone(), requests.clone(), replies.clone()),
+            api: Api::new(service.clone(), bounds, requests.clone(), replies.clone()),
             sqs: SqsDoor::new(service.clone(), options),
             service,
             bounds,

@@ -9,6 +9,7 @@ mod service;
 mod sqs;
 mod transport;
 
+pub use ackq_delivery::net::Allowed;
 pub use options::Options;
 pub use server::{BindError, Server};
 pub use service::{AccessKey, Caller, Project, Service};

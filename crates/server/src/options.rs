@@ -1,3 +1,5 @@
+use crate::Allowed;
+
 /// How a server listens, and whom it lets in.
 #[derive(Clone)]
 pub struct Options {
@@ -13,6 +15,8 @@ pub struct Options {
     pub public_url: Option<String>,
     /// Applies AWS's waiting periods to SQS requests.
     pub sqs_strict: bool,
+    /// Where a project's token may push to, besides public addresses.
+    pub allow_push_to: Vec<Allowed>,
 }
 
 impl Default for Options {
@@ -24,6 +28,7 @@ impl Default for Options {
             no_auth: false,
             public_url: None,
             sqs_strict: false,
+            allow_push_to: Vec::new(),
         }
     }
 }

@@ -53,7 +53,7 @@ impl Server {
         if options.token.as_deref().is_some_and(|token| !fits_a_header(token)) {
             return Err(BindError::Token);
         }
-        let service = Service::new(store.clone(), options.token.as_deref());
+        let service = Service::pushing_to(store.clone(), options.token.as_deref(), &options.allow_push_to);
         let gateway = Arc::new(Gateway::new(service, &options, bounds)?);
         let (listener, address) = listen(&options).await?;
         Ok(Self { listener, address, gateway, store })
@@ -68,9 +68,11 @@ impl Server {
     }
 
     /// Serves until `stop`, a shutdown request or a failure of the store. Then it finishes its requests and
-    /// closes the store.
+    /// deliveries, and closes the store.
     pub async fn run(self, stop: impl Future<Output = ()>) -> Result<(), Error> {
         let mut acceptor = Acceptor::new(self.gateway.clone());
+        let service = self.service().clone();
+        let subscriptions = tokio::spawn(async move { service.run_subscriptions().await });
         let outcome = tokio::select! {
             biased;
             error = self.store.failure() => Err(error),
@@ -80,6 +82,7 @@ impl Server {
         };
         self.service().stop();
         acceptor.drain().await;
+        let _ = subscriptions.await;
         let closed = self.store.close().await;
         // The port goes last: whoever finds it closed knows that the store is free too.
         drop(self.listener);

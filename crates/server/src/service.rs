@@ -6,6 +6,7 @@
 mod near_miss;
 mod project;
 mod specs;
+mod subscriptions;
 
 use std::sync::Arc;
 
@@ -15,6 +16,9 @@ use subtle::ConstantTimeEq;
 use tokio::sync::SetOnce;
 
 pub use project::Project;
+use subscriptions::Runners;
+
+use crate::Allowed;
 
 /// The SQS access key whose secret is the root token.
 const ROOT_ACCESS_KEY: &str = "root";
@@ -30,6 +34,8 @@ struct Shared {
     root_token: Option<Arc<str>>,
     default_project: ProjectName,
     stopping: SetOnce<()>,
+    allow_push_to: Arc<[Allowed]>,
+    runners: Runners,
 }
 
 /// Proof that a request's credentials were accepted. Only the service makes one.
@@ -44,11 +50,17 @@ pub struct AccessKey {
 
 impl Service {
     pub fn new(store: Arc<dyn Store>, root_token: Option<&str>) -> Self {
+        Self::pushing_to(store, root_token, &[])
+    }
+
+    pub(crate) fn pushing_to(store: Arc<dyn Store>, root_token: Option<&str>, allowed: &[Allowed]) -> Self {
         Self(Arc::new(Shared {
             store,
             root_token: root_token.map(Arc::from),
             default_project: ProjectName::default(),
             stopping: SetOnce::new(),
+            allow_push_to: allowed.into(),
+            runners: Runners::default(),
         }))
     }
 
@@ -104,7 +116,12 @@ impl Service {
     }
 
     pub async fn import(&self, _caller: &Caller, items: Items) -> Result<Imported> {
-        self.0.store.import(items).await
+        self.0.changing_subscriptions(self.0.store.import(items)).await
+    }
+
+    /// Delivers for the stored subscriptions until the server stops, and returns once they have drained.
+    pub(crate) async fn run_subscriptions(&self) {
+        self.0.run_subscriptions().await;
     }
 
     /// The time by the store's clock.

@@ -3,6 +3,7 @@
 mod accept;
 mod budget;
 mod connection;
+mod lasting;
 mod socket;
 mod upload;
 
@@ -15,6 +16,7 @@ use http_body_util::{Either, Full};
 
 pub(crate) use accept::Acceptor;
 pub(crate) use budget::{ReplyBudget, RequestBudget};
+pub(crate) use lasting::Lasting;
 pub(crate) use upload::Upload;
 
 /// A reply that is whole, or one that is streamed.
@@ -35,6 +37,10 @@ pub struct Bounds {
     pub stall: Duration,
     /// For a client to read on while unread replies fill `reply_bytes`.
     pub crowded_stall: Duration,
+    /// For the reader of a live stream to read on. Its backlog has a bound of its own.
+    pub stream_stall: Duration,
+    /// How long a live stream may be silent before the server shows that it is still there.
+    pub keep_alive: Duration,
     /// Between two requests. Longer than clients' pools keep a connection, so that they close it first.
     pub idle: Duration,
     /// For requests to finish once the server is asked to stop.
@@ -50,6 +56,8 @@ impl Default for Bounds {
             head: Duration::from_secs(10),
             stall: Duration::from_secs(30),
             crowded_stall: Duration::from_secs(2),
+            stream_stall: Duration::from_secs(600),
+            keep_alive: Duration::from_secs(15),
             idle: Duration::from_secs(120),
             drain: Duration::from_secs(8),
         }

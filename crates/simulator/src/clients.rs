@@ -34,6 +34,11 @@ pub async fn open_queues(store: &dyn Store) -> Result<Vec<Arc<Queue>>> {
         }
         queues.insert(0, store.create_queue(&ProjectName::default(), &name, kind, settings).await?.queue);
     }
+    if queues[BRIEF].links.is_empty() {
+        let link = Link { name: "copies".parse()?, backlog: Some(BACKLOG.parse()?), to: None, held: false };
+        store.subscribe(&queues[BRIEF], link, String::new(), None).await?;
+        queues[BRIEF] = store.queue(&ProjectName::default(), QUEUES[BRIEF]).await?;
+    }
     Ok(queues)
 }
 

@@ -3,7 +3,7 @@
 //! A request that was never answered may or may not have happened. The audit after each start finds out
 //! which, and from then on holds the store to it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use ackq_core::snapshot::Item;
 use ackq_core::*;
@@ -15,6 +15,8 @@ pub const QUEUES: [&str; 6] = ["jobs", "jobs-dead", "steps.fifo", "steps-dead.fi
 pub const STRICT: usize = 4;
 /// Has a retention.
 pub const BRIEF: usize = 5;
+/// Gets a copy of each send to [`BRIEF`], which nothing but the same retention removes.
+pub const BACKLOG: &str = "brief-copies";
 pub const RETENTION_SECONDS: u32 = 120;
 pub const DEDUP_SECONDS: u32 = 3600;
 pub const VISIBILITY_SECONDS: u32 = 30;
@@ -359,6 +361,7 @@ impl Model {
     /// Checks all that must hold of any snapshot.
     pub fn contents(&self, items: &[Item]) -> Result<Contents> {
         let (mut contents, mut queue) = (Contents::default(), None);
+        let mut is_backlog = false;
         for item in items {
             match (item, queue) {
                 (Item::Queue { definition, .. }, _) => {
@@ -366,8 +369,16 @@ impl Model {
                         .iter()
                         .position(|name| *name == definition.name.as_str())
                         .zip(Some(definition.id));
-                    contents.has_import |= queue.is_none();
+                    is_backlog = definition.owner.is_some();
+                    contents.has_import |= queue.is_none() && !is_backlog;
                     contents.tag += definition.settings.tags.get("tag").map_or(Ok(0), |tag| tag.parse())?;
+                }
+                (Item::Message(message), _) if is_backlog && message.damaged => {
+                    ensure!(self.may_be_damaged, "a copy is damaged");
+                }
+                (Item::Message(message), _) if is_backlog => {
+                    let number = self.identify(BRIEF, &message.body, &message.attributes, None)?;
+                    ensure!(contents.copies.insert(number), "message {number} was copied twice");
                 }
                 (Item::Message(message), _) if message.damaged => contents.damaged += 1,
                 (Item::Message(_), None) => contents.imported += 1,
@@ -439,6 +450,11 @@ impl Model {
                 (_, None) => self.set_gone(number),
             }
         }
+        for (number, known) in self.known.iter().enumerate() {
+            let is_judged = known.queue == BRIEF && !self.may_have_expired(known) && !self.may_be_damaged;
+            let is_atomic = known.sent.is_some() == contents.copies.contains(&number);
+            ensure!(is_atomic || !is_judged, "of message {number} and its copy, only one was stored");
+        }
         for removal in self.removals.keys().copied().collect::<Vec<_>>() {
             self.end_removal(removal);
         }
@@ -465,6 +481,7 @@ fn is_twin(other: &Known, known: &Known) -> bool {
 pub struct Contents {
     /// Each message's queue, ID and place, by its number.
     pub messages: BTreeMap<usize, (usize, MessageId, (QueueId, u64))>,
+    copies: BTreeSet<usize>,
     damaged: usize,
     tag: u64,
     has_import: bool,

@@ -47,7 +47,7 @@ impl Template {
             created_at: queue.created_at,
             modified_at: queue.created_at,
             revision: 0,
-        links: Vec::new(),
+            links: Vec::new(),
             owner: queue.owner,
         };
         if dedup_by.is_some() && !queue.is_fifo() {

@@ -22,7 +22,7 @@ const LOCK_POLL: Duration = Duration::from_millis(10);
 pub fn run(plan: Plan, on_ready: impl FnOnce(&str)) -> Result<()> {
     tracing_subscriber::fmt().with_writer(io::stderr).with_target(false).log_internal_errors(false).init();
     let Plan { host, port, token, no_auth, public_url, sqs_strict, store, queues } = plan;
-    let options = Options { host, port, token, no_auth, public_url, sqs_strict };
+    let options = Options { host, port, token, no_auth, public_url, sqs_strict, ..Options::default() };
     runtime()?.block_on(async {
         let store = open(&store)?;
         let server = Server::bind(options, store).await?;

@@ -1,6 +1,8 @@
 //! The cases, by topic. Each is named in `list.rs`; one that is not gives a dead-code warning.
 
+pub mod broadcasts;
 pub mod claims;
+pub mod copies;
 pub mod dead_letters;
 pub mod dedup;
 pub mod documents;
@@ -22,7 +24,7 @@ pub mod model {
 
 mod prelude {
     pub use ackq_core::ErrorCode::*;
-    pub use ackq_core::QueueType::{Fifo, Standard};
+    pub use ackq_core::QueueType::{Broadcast, Fifo, Standard};
     pub use ackq_core::limits::*;
     pub use ackq_core::*;
 

@@ -1,7 +1,7 @@
 //! Joins slots with their bodies, and sets aside a message whose body is damaged.
 
 use ackq_core::snapshot::StoredMessage;
-use ackq_core::{Message, MessageId, QueueId, Result, Timestamp};
+use ackq_core::{GROUP_DEFAULT, Message, MessageId, QueueId, Result, Timestamp};
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
 use super::shared::Shared;
@@ -26,6 +26,10 @@ pub fn contents<'a>(
         if slot.id_salt() != 0 {
             let bits = xxh3_128_with_seed(content.id.as_bytes(), slot.id_salt());
             content.id = uuid::Builder::from_random_bytes(bits.to_le_bytes()).into_uuid();
+        }
+        // A copy in a FIFO queue shares the body of a message that needed no group.
+        if slot.group != 0 && content.group.is_none() {
+            content.group = Some(GROUP_DEFAULT.into());
         }
         Ok(content)
     })

@@ -4,7 +4,9 @@
 //! waits for the writer to sync them. The keeper does the housekeeping and the ticker keeps time.
 
 pub(crate) mod bodies;
+mod feed;
 mod keeper;
+mod listen;
 mod receive;
 pub(crate) mod recovery;
 mod search;

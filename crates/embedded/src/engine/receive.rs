@@ -133,7 +133,7 @@ impl Drop for Held<'_> {
             handles.retain(|handle| rules.is_current(handle));
             if state.may_tidy() {
                 let release = Settlement::Release { reason: None, delay_seconds: Some(0), counted: false };
-                state.rules.settle(&self.queue.project, &handles, &release);
+                _ = state.rules.settle(&self.queue.project, &handles, &release);
             }
         });
     }

@@ -149,6 +149,10 @@ impl Shared {
         .await
     }
 
+    pub fn synced_frame(&self) -> u64 {
+        self.synced.load(Ordering::Acquire)
+    }
+
     pub fn announce_synced(&self, frame: u64) {
         self.synced.store(frame, Ordering::Release);
         let done: Vec<_> =

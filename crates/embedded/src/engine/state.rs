@@ -95,6 +95,9 @@ impl State {
         }
         let space = self.space();
         if !space.allows(need) {
+            if self.supply.shortage.is_some() {
+                self.shed_slow_readers();
+            }
             match &self.supply.shortage {
                 Some(cause) if matches!(need, Need::Grow(_)) || self.supply.exhausted => {
                     return Err(full(cause));
@@ -142,6 +145,9 @@ impl State {
             effects.records.clear();
         }
         self.sleepers.keeper_has_work |= !effects.trash.is_empty();
+        if !effects.broadcasts.is_empty() {
+            self.publish();
+        }
         while let Some(id) = self.rules.effects.touched.pop() {
             let Ok(queue) = self.rules.queue(id) else {
                 self.watches.remove(id);

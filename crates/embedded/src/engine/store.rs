@@ -69,9 +69,40 @@ impl Store for EmbeddedStore {
         self.shared.change(Need::Drain, |state| state.rules.delete(queue.id)).await
     }
 
+    async fn subscribe(
+        &self,
+        queue: &Queue,
+        link: Link,
+        record: String,
+        expected: Option<&str>,
+    ) -> Result<()> {
+        self.shared
+            .change(Need::Work, |state| {
+                state
+                    .check_index_may_grow(record.len().saturating_sub(expected.map_or(0, str::len)) as u64)?;
+                state.rules.subscribe(queue.id, link.clone(), record.clone(), expected)
+            })
+            .await
+    }
+
+    async fn unsubscribe(&self, queue: &Queue, name: &SubscriptionName) -> Result<()> {
+        self.shared.change(Need::Drain, |state| state.rules.unsubscribe(queue.id, name)).await
+    }
+
+    async fn listen(&self, queue: &Queue) -> Result<LivePages> {
+        self.shared.listen(queue)
+    }
+
     async fn send(&self, batch: Batch) -> Result<Vec<Sent>> {
         let size = |admitted: &Admitted| Envelope::bytes_max(admitted.message()) + RECORD_BYTES_PER_MESSAGE;
-        let need = Need::Grow(batch.messages().iter().map(size).sum::<usize>() as u64);
+        let mut bytes = batch.messages().iter().map(size).sum::<usize>() as u64;
+        if batch.fans_out() {
+            let rules = &self.shared.lock().rules;
+            // One more, for the list of queues in the record.
+            bytes += rules.routes(rules.queue(batch.queue())?, false).index_bytes()
+                * (batch.messages().len() as u64 + 1);
+        }
+        let need = Need::Grow(bytes);
         let send = |State { rules, journal, .. }: &mut State| {
             rules.send(&batch, |id, message| journal.append_message(id, message))
         };
@@ -98,8 +129,14 @@ impl Store for EmbeddedStore {
         let need = if *how == Settlement::Acknowledge { Need::Drain } else { Need::Work };
         self.shared
             .change(need, |state| {
-                state.check_index_may_grow((how.reason().map_or(0, str::len) * handles.len()) as u64)?;
-                Ok(state.rules.settle(project, handles, how))
+                let bytes_each = match how {
+                    Settlement::Forward { to, .. } => {
+                        state.rules.forward_routes(project, to)?.0.index_bytes()
+                    }
+                    _ => how.reason().map_or(0, str::len) as u64,
+                };
+                state.check_index_may_grow(bytes_each * handles.len() as u64)?;
+                state.rules.settle(project, handles, how)
             })
             .await
     }

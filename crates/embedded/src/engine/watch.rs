@@ -4,10 +4,11 @@
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 
-use ackq_core::{QueueId, Timestamp};
+use ackq_core::{Error, ErrorCode, QueueId, Timestamp};
 use hashbrown::HashMap;
 use tokio::sync::Notify;
 
+use super::feed::Feed;
 use crate::rules::QueueState;
 
 /// Wakes one long poll at a time; each that takes something wakes the next if more is left.
@@ -39,6 +40,8 @@ struct Watch {
 pub struct Watches {
     watches: HashMap<QueueId, Watch>,
     schedule: BTreeSet<(Timestamp, QueueId)>,
+    /// Of the broadcast queues that have live readers.
+    pub feeds: HashMap<QueueId, Arc<Feed>>,
 }
 
 impl Watches {
@@ -55,6 +58,11 @@ impl Watches {
     /// Takes in a change to a queue that was logged no later than `frame`.
     pub fn review(&mut self, queue: &QueueState, frame: u64, synced: u64, next_chore: Option<Timestamp>) {
         let id = queue.definition.id;
+        if queue.definition.is_broadcast()
+            && let Some(feed) = self.feeds.get(&id)
+        {
+            feed.set_paused(queue.definition.settings.paused);
+        }
         let watch = self.watches.entry(id).or_default();
         while watch.arrivals.pop_front_if(|(_, frame)| *frame <= synced).is_some() {}
         if queue.next_seq > watch.next_seq && watch.arrivals.back().is_none_or(|(_, last)| *last < frame) {
@@ -79,6 +87,9 @@ impl Watches {
     }
 
     pub fn remove(&mut self, id: QueueId) {
+        if let Some(feed) = self.feeds.remove(&id) {
+            feed.end(Error::new(ErrorCode::QueueNotFound, "the queue was deleted"));
+        }
         let Some(watch) = self.watches.remove(&id) else { return };
         watch.bells.ring_both();
         if let Some(due) = watch.scheduled {
@@ -86,7 +97,11 @@ impl Watches {
         }
     }
 
+    /// For when the store takes no more changes.
     pub fn ring_all(&self) {
+        for feed in self.feeds.values() {
+            feed.end(Error::new(ErrorCode::Unavailable, "the server takes no more messages"));
+        }
         self.watches.values().for_each(|watch| watch.bells.ring_both());
     }
 

@@ -11,7 +11,7 @@ use ackq_core::{Document, Queue, QueueId, RedriveStatus, Timestamp};
 use super::backlog::Backlog;
 use super::load::Load;
 use super::memory::{Memory, MemoryUse};
-use super::record::{Move, Record, RedriveTask};
+use super::record::{Arrival, Move, Record, RedriveTask};
 use super::slot::{Notes, Slot};
 use super::{QueueState, Rules};
 
@@ -86,6 +86,14 @@ impl Rules {
             Record::Document { document, staged: true } => self.staged_documents.push(document),
             Record::Document { document, staged: false } => self.keep_document(document),
             Record::ImportEnded { keep } => self.end_import(keep),
+            Record::Copied { slots, to } => {
+                let slots: Vec<_> = slots.iter().collect();
+                to.iter().for_each(|arrival| self.put_copies(&slots, arrival));
+            }
+            Record::RepliedWithCopies { queue, mut entry, copies } => {
+                entry.value.copies = Some(copies);
+                self.apply(Record::Replied { queue, entry });
+            }
         }
     }
 
@@ -94,6 +102,17 @@ impl Rules {
             change(queue, &mut self.load);
             self.touch(id);
         }
+    }
+
+    fn put_copies(&mut self, slots: &[Slot], arrival: &Arrival) {
+        let now = self.now;
+        self.change(arrival.queue, |queue, total| {
+            for (slot, seq) in slots.iter().zip(arrival.first_seq..=u64::MAX) {
+                let group = if arrival.fifo { slot.group } else { 0 };
+                let visible_at = slot.visible_at.max(arrival.visible_at);
+                queue.put(Slot { seq, group, visible_at, ..slot.clone() }, now, total);
+            }
+        });
     }
 
     fn update_slot(&mut self, id: QueueId, seq: u64, change: impl FnOnce(&mut Slot)) {
@@ -122,7 +141,17 @@ impl Rules {
             (queue.definition, queue.staged) = (definition, staged);
         } else {
             let (backlog, memory, redrives) = (Backlog::default(), Memory::default(), VecDeque::new());
-            let queue = QueueState { definition, next_seq: 1, backlog, staged, expired: 0, memory, redrives };
+            let queue = QueueState {
+                definition,
+                next_seq: 1,
+                backlog,
+                staged,
+                expired: 0,
+                memory,
+                redrives,
+                readers: 0,
+                passed_on: 0,
+            };
             self.queues.insert(id, Box::new(queue));
         }
         self.touch(id);
@@ -236,6 +265,7 @@ fn arrival(slot: Slot, seq: u64, source: &Queue, at: Timestamp, kind: Move) -> S
     let mut notes = Notes { id_salt: slot.id_salt(), ..Notes::default() };
     let mut arrived =
         Slot { seq, place: slot.place, sent_at: slot.sent_at, group: slot.group, ..Slot::default() };
+    arrived.other_sharers = slot.other_sharers;
     // A redrive starts retention over, or it could hand old messages straight to the expiry.
     arrived.aged_from = at;
     match kind {
@@ -256,7 +286,8 @@ fn arrival(slot: Slot, seq: u64, source: &Queue, at: Timestamp, kind: Move) -> S
 
 fn definition_weight(queue: &Queue) -> u64 {
     let pairs = queue.settings.tags.iter().chain(&queue.settings.sqs);
-    800 + pairs.map(|(key, value)| 8 + 2 * (key.len() + value.len()) as u64).sum::<u64>()
+    800 + 300 * (queue.links.len() + usize::from(queue.owner.is_some())) as u64
+        + pairs.map(|(key, value)| 8 + 2 * (key.len() + value.len()) as u64).sum::<u64>()
 }
 
 fn redrive_weight(task: &RedriveTask) -> u64 {

@@ -43,6 +43,7 @@ impl Rules {
     pub fn claim(&mut self, id: QueueId, request: &Receive) -> Result<Claim> {
         let (queue, now) = (self.queue(id)?, self.now);
         let definition = &queue.definition;
+        definition.check_can_be_received_from()?;
         let seconds =
             request.visibility_timeout_seconds.unwrap_or(definition.settings.visibility_timeout_seconds);
         let until = now.plus_seconds(seconds);

@@ -104,7 +104,7 @@ impl QueueImage {
             .map(move |chunk| Record::Put { queue, slots: chunk.packed() })
             .chain([Record::Counters { queue, next_seq: self.next_seq, expired: self.expired }])
             .chain(dedup)
-            .chain(replies.map(move |entry| Record::Replied { queue, entry }))
+            .chain(replies.map(move |entry| Record::replied(queue, entry)))
             .chain(self.attempts.into_entries().map(move |entry| Record::Attempted { queue, entry }))
             .chain(self.redrives.into_iter().map(move |task| Record::Redrive { queue, task: Box::new(task) }))
     }

@@ -48,6 +48,7 @@ impl Rules {
             }
             Item::Message(stored) => {
                 let (queue, content) = (current?, stored.content()?);
+                queue.check_can_be_received_from()?;
                 if stored.seq <= state.last_seq || stored.seq >= state.next_seq {
                     return Err(Error::invalid(format!("message {} is out of order", stored.message_id)));
                 }
@@ -72,7 +73,7 @@ impl Rules {
                     self.caps.replies,
                 )?;
                 let entry = Entry { key, at, value: Reply::new(content, sequence, &sent) };
-                self.emit(Record::Replied { queue: current?.id, entry });
+                self.emit(Record::replied(current?.id, entry));
             }
             Item::Redrive { progress, plan, next_seq, end_seq } => {
                 plan.check()?;
@@ -114,6 +115,7 @@ impl Rules {
                 format!("the {kind:?} record {key:?} exists already"),
             ));
         }
+        self.check_staged_links()?;
         self.emit(Record::ImportEnded { keep: true });
         Ok(())
     }
@@ -140,6 +142,7 @@ fn slot(stored: &StoredMessage, place: Place, group: u64) -> Slot {
     let mut slot = Slot {
         seq: stored.seq,
         place,
+        other_sharers: 0,
         sent_at: stored.sent_at,
         aged_from: stored.aged_from.unwrap_or(stored.sent_at),
         group,

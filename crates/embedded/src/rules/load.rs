@@ -15,13 +15,13 @@ pub struct Load {
 
 impl Load {
     pub fn add(&mut self, slot: &Slot) {
-        *self.segments.entry(slot.place.segment).or_default() += u64::from(slot.place.len);
-        self.body_bytes += u64::from(slot.place.len);
+        *self.segments.entry(slot.place.segment).or_default() += slot.body_share();
+        self.body_bytes += slot.body_share();
         self.index_bytes += slot.weight();
     }
 
     pub fn subtract(&mut self, slot: &Slot) {
-        self.free(slot.place.segment, slot.place.len.into());
+        self.free(slot.place.segment, slot.body_share());
         self.index_bytes -= slot.weight();
     }
 

@@ -46,7 +46,8 @@ impl Rules {
             oldest_age_seconds,
             expired: queue.expired,
             damaged: states.damaged,
-            ..QueueStats::default()
+            readers: queue.definition.is_broadcast().then_some(queue.readers),
+            passed_on: queue.passed_on,
         })
     }
 
@@ -61,17 +62,9 @@ impl Rules {
         if let Some(queue) = self.named_queue(project, name) {
             return Ok(Created { queue, is_new: false });
         }
-        let queue = Arc::new(Queue {
-            id: QueueId::from_bits(self.random.next_u64()),
-            project: project.clone(),
-            name: name.clone(),
-            kind: QueueType::for_new_queue(name, Some(kind))?,
-            settings,
-            created_at: self.now,
-            modified_at: self.now,
-            revision: 1,
-            owner: None,
-        });
+        let (id, kind) =
+            (QueueId::from_bits(self.random.next_u64()), QueueType::for_new_queue(name, Some(kind))?);
+        let queue = Arc::new(Queue::new(id, project.clone(), name.clone(), kind, settings, self.now));
         self.check_dead_letter_queue(&queue)?;
         self.emit(Record::Defined { definition: queue.clone(), staged: false });
         Ok(Created { queue, is_new: true })
@@ -91,8 +84,9 @@ impl Rules {
         if changed.settings.dead_letter_queue != current.settings.dead_letter_queue {
             self.check_dead_letter_queue(&changed)?;
         }
-        let definition = Arc::new(changed);
+        let (before, definition) = (current.clone(), Arc::new(changed));
         self.emit(Record::Defined { definition: definition.clone(), staged: false });
+        self.update_backlogs(&definition, &before.settings);
         Ok(definition)
     }
 
@@ -107,8 +101,10 @@ impl Rules {
     }
 
     pub fn delete(&mut self, queue: QueueId) -> Result<()> {
-        self.queue(queue)?;
+        let definition = self.queue(queue)?.definition.clone();
+        self.check_deletable(&definition)?;
         self.emit(Record::Deleted { queue });
+        definition.links.iter().for_each(|link| self.drop_belongings(&definition, link));
         Ok(())
     }
 
@@ -150,20 +146,29 @@ impl Rules {
         is_news
     }
 
-    /// Points messages at copies of their bodies. `moves` is in order of `seq`.
-    pub fn relocate(&mut self, queue: QueueId, moves: impl Iterator<Item = (u64, Place)>) {
+    /// Points messages at copies of their bodies, each with its number of sharers. `moves` is in order of `seq`.
+    pub fn relocate(&mut self, queue: QueueId, moves: impl Iterator<Item = (u64, (Place, usize))>) {
         let Some(state) = self.queues.get_mut(&queue) else { return };
-        let moved = |(seq, place)| Some(Slot { place, ..state.backlog.slots.get(seq)?.clone() });
+        let moved = |(seq, (place, sharers))| {
+            let mut slot = Slot { place, ..state.backlog.slots.get(seq)?.clone() };
+            slot.share_among(sharers);
+            Some(slot)
+        };
         let slots: Vec<_> = moves.filter_map(moved).collect();
         self.emit(Record::Put { queue, slots: Packed::new(&slots) });
     }
 
     pub fn put_document(&mut self, document: Document, expected: Option<&str>) -> Result<()> {
+        self.check_document(&document, expected)?;
+        self.emit(Record::Document { document, staged: false });
+        Ok(())
+    }
+
+    pub(super) fn check_document(&self, document: &Document, expected: Option<&str>) -> Result<()> {
         document.check()?;
-        if self.document(&document) != expected {
+        if self.document(document) != expected {
             return Err(Error::new(ErrorCode::Conflict, "the record was changed meanwhile; try again"));
         }
-        self.emit(Record::Document { document, staged: false });
         Ok(())
     }
 

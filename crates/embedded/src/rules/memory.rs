@@ -22,6 +22,9 @@ pub struct Reply {
     pub sequence: Option<u64>,
     /// Each message's result, with zero for no `seq`, and whether it was a duplicate.
     sent: Arc<[(Original, bool)]>,
+    /// Of each message that was not a duplicate. Its record holds this beside the rest.
+    #[serde(skip)]
+    pub copies: Option<u32>,
 }
 
 impl Reply {
@@ -29,11 +32,16 @@ impl Reply {
         let compact = |sent: &Sent| {
             (Original { id: sent.message_id.into_bytes(), seq: sent.seq.unwrap_or(0) }, sent.duplicate)
         };
-        Self { content, sequence, sent: sent.iter().map(compact).collect() }
+        let copies = sent.iter().find_map(|sent| sent.copies);
+        Self { content, sequence, sent: sent.iter().map(compact).collect(), copies }
     }
 
     pub fn sent(&self) -> Vec<Sent> {
-        self.sent.iter().map(|(original, duplicate)| original.as_sent(*duplicate)).collect()
+        let expand = |&(original, duplicate): &(Original, bool)| Sent {
+            copies: self.copies.filter(|_| !duplicate),
+            ..original.as_sent(duplicate)
+        };
+        self.sent.iter().map(expand).collect()
     }
 }
 

@@ -7,9 +7,11 @@ mod apply;
 mod backlog;
 mod claim;
 mod expiry;
+mod fan_out;
 mod groups;
 mod image;
 mod import;
+mod links;
 mod load;
 mod manage;
 mod memory;
@@ -36,7 +38,7 @@ pub use load::Load;
 use memory::{Memory, MemoryUse};
 pub use record::{Record, RedriveTask};
 pub use send::Caps;
-pub use slot::{Place, Slot};
+pub use slot::{Packed, Place, Slot};
 pub use slots::Chunk;
 
 pub struct Rules {
@@ -68,6 +70,8 @@ pub struct Effects {
     pub touched: Vec<QueueId>,
     /// Large structures that are no longer needed, to be dropped where that delays nobody.
     pub trash: Vec<Box<dyn Send>>,
+    /// Messages for the live readers of broadcast queues.
+    pub broadcasts: Vec<(QueueId, Vec<Slot>)>,
     /// Expiries that are still to be reported.
     pub expired: BTreeMap<(ProjectName, QueueName), u64>,
 }
@@ -81,6 +85,9 @@ pub struct QueueState {
     memory: Memory,
     /// Oldest first.
     redrives: VecDeque<RedriveTask>,
+    /// These two are not stored.
+    readers: u32,
+    passed_on: u64,
 }
 
 impl Rules {

@@ -97,6 +97,28 @@ pub enum Record {
     ImportEnded {
         keep: bool,
     },
+    /// Adds the same messages to each of several queues. The slots' own `seq` means nothing.
+    Copied {
+        slots: Packed,
+        to: Vec<Arrival>,
+    },
+    /// As `Replied`, for a send that reported its copies.
+    RepliedWithCopies {
+        queue: QueueId,
+        entry: Entry<Reply>,
+        copies: u32,
+    },
+}
+
+/// How copies enter one queue.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Arrival {
+    pub queue: QueueId,
+    pub first_seq: u64,
+    /// Whether they keep their group.
+    pub fifo: bool,
+    /// They are hidden at least until then.
+    pub visible_at: Timestamp,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -129,6 +151,13 @@ pub struct RedriveTask {
 }
 
 impl Record {
+    pub fn replied(queue: QueueId, entry: Entry<Reply>) -> Self {
+        match entry.value.copies {
+            Some(copies) => Self::RepliedWithCopies { queue, entry, copies },
+            None => Self::Replied { queue, entry },
+        }
+    }
+
     /// Reads the records of one frame or one piece of a checkpoint.
     pub fn decode_all(mut bytes: &[u8]) -> impl Iterator<Item = postcard::Result<Record>> {
         std::iter::from_fn(move || {

@@ -16,6 +16,13 @@ impl Rules {
         {
             self.stand_in(*queue, slots.iter().any(|slot| slot.group != 0));
         }
+        if let Record::Copied { to, .. } = &record {
+            for arrival in to {
+                if !self.queues.contains_key(&arrival.queue) {
+                    self.stand_in(arrival.queue, arrival.fifo);
+                }
+            }
+        }
         self.replay(record);
     }
 
@@ -54,17 +61,15 @@ impl Rules {
     }
 
     fn stand_in(&mut self, id: QueueId, fifo: bool) {
-        let definition = Arc::new(Queue {
+        let kind = if fifo { QueueType::Fifo } else { QueueType::Standard };
+        let definition = Arc::new(Queue::new(
             id,
-            project: ProjectName::default(),
-            name: stand_in_name(id),
-            kind: if fifo { QueueType::Fifo } else { QueueType::Standard },
-            settings: Settings::default(),
-            created_at: self.now,
-            modified_at: self.now,
-            revision: 1,
-            owner: None,
-        });
+            ProjectName::default(),
+            stand_in_name(id),
+            kind,
+            Settings::default(),
+            self.now,
+        ));
         self.replay(Record::Defined { definition, staged: false });
     }
 }

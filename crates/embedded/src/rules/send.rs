@@ -5,6 +5,7 @@ use rand::RngExt;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::Rules;
+use super::fan_out::Routes;
 use super::memory::{Original, Reply};
 use super::record::Record;
 use super::remembered::Entry;
@@ -39,6 +40,12 @@ impl Rules {
         let (id, now, count) = (batch.queue(), self.now, batch.messages().len());
         let queue = &self.queues[&id];
         let (fifo, window) = (queue.definition.is_fifo(), queue.definition.settings.dedup_window_seconds);
+        let any_delayed = || batch.messages().iter().any(|message| message.delay_seconds() > 0);
+        let routes = queue.definition.fans_out().then(|| self.routes(queue, any_delayed()));
+        let kept_here = u32::from(!queue.definition.is_broadcast());
+        let copies = routes.as_ref().map(|routes| routes.receivers() - kept_here);
+        let grouped = routes.as_ref().map_or(fifo, Routes::has_fifo_queue);
+        let is_wanted = kept_here > 0 || copies != Some(0);
         let (mut sent, mut slots) = (Vec::with_capacity(count), Vec::with_capacity(count));
         let (mut entries, mut in_batch) = (Vec::new(), HashMap::new());
         for admitted in batch.messages() {
@@ -50,25 +57,26 @@ impl Rules {
             let message_id =
                 uuid::Builder::from_random_bytes(self.random.random::<u128>().to_le_bytes()).into_uuid();
             let (message, seq) = (admitted.message(), queue.next_seq + slots.len() as u64);
-            let delay = admitted.delay_seconds();
-            slots.push(Slot {
+            slots.extend(is_wanted.then(|| Slot {
                 seq,
                 place: store_body(message_id, message),
                 sent_at: now,
                 aged_from: now,
-                group: group_hash(&queue.definition, message),
-                visible_at: if delay == 0 { Timestamp::default() } else { now.plus_seconds(delay) },
+                group: if grouped { hash_of_group(message.group_id.as_deref()) } else { 0 },
+                visible_at: self.visible_after(admitted.delay_seconds()),
                 ..Slot::default()
-            });
-            sent.push(Sent { message_id, seq: fifo.then_some(seq), duplicate: false, copies: None });
+            }));
+            sent.push(Sent { message_id, seq: fifo.then_some(seq), duplicate: false, copies });
             if let Some(key) = admitted.dedup_key() {
                 let value = Original { id: message_id.into_bytes(), seq };
                 entries.push(Entry { key, at: now, value });
                 in_batch.insert(key, value);
             }
         }
-        if !slots.is_empty() {
-            self.emit(Record::Put { queue: id, slots: Packed::new(&slots) });
+        match routes {
+            _ if slots.is_empty() => {}
+            Some(routes) => self.distribute(slots, routes),
+            None => self.emit(Record::Put { queue: id, slots: Packed::new(&slots) }),
         }
         if !entries.is_empty() {
             self.emit(Record::Dedup { queue: id, entries });
@@ -77,10 +85,7 @@ impl Rules {
             // Rounded up, the batches of a busy producer have one time, and so share one entry.
             let grain = if sequence.is_some() { u64::from(HOUR_SECONDS) * 1000 } else { 1 };
             let at = Timestamp(now.0.next_multiple_of(grain));
-            self.emit(Record::Replied {
-                queue: id,
-                entry: Entry { key, at, value: Reply::new(content, sequence, &sent) },
-            });
+            self.emit(Record::replied(id, Entry { key, at, value: Reply::new(content, sequence, &sent) }));
         }
         Ok(sent)
     }
@@ -133,9 +138,10 @@ pub(super) fn check_cap(what: &str, used: u64, more: usize, cap: u64) -> Result<
 }
 
 pub(super) fn group_hash(queue: &Queue, message: &NewMessage) -> u64 {
-    if !queue.is_fifo() {
-        return 0;
-    }
+    if queue.is_fifo() { hash_of_group(message.group_id.as_deref()) } else { 0 }
+}
+
+pub(super) fn hash_of_group(group: Option<&str>) -> u64 {
     // The seed is fixed, since the hash moves between queues along with its message.
-    xxh3_64_with_seed(message.group_id.as_deref().unwrap_or_default().as_bytes(), 0).max(1)
+    xxh3_64_with_seed(group.unwrap_or(GROUP_DEFAULT).as_bytes(), 0).max(1)
 }

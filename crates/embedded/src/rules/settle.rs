@@ -12,7 +12,12 @@ use super::slot::Slot;
 const NOBODYS_CLAIM: u32 = u32::MAX;
 
 impl Rules {
-    pub fn settle(&mut self, project: &ProjectName, handles: &[Handle], how: &Settlement) -> Vec<Failure> {
+    pub fn settle(
+        &mut self,
+        project: &ProjectName,
+        handles: &[Handle],
+        how: &Settlement,
+    ) -> Result<Vec<Failure>> {
         let (mut failures, mut held) = (Vec::new(), Vec::with_capacity(handles.len()));
         for (index, handle) in handles.iter().enumerate() {
             match self.slot_of(project, handle, how) {
@@ -22,18 +27,31 @@ impl Rules {
                 Err(error) => failures.push(Failure { index, error }),
             }
         }
-        if *how == Settlement::Acknowledge {
-            for run in held.chunk_by(|a, b| a.0.queue == b.0.queue) {
-                let seqs = run.iter().map(|(handle, _)| handle.seq).collect();
-                self.emit(Record::Removed { queue: run[0].0.queue, seqs, expired: false });
-            }
-        } else if !held.is_empty() {
-            // A handle that is listed twice must not refund two attempts.
+        if *how != Settlement::Acknowledge {
+            // A handle that is listed twice must not refund two attempts, or forward two messages.
             let mut seen = HashSet::new();
             held.retain(|(handle, _)| seen.insert((handle.queue, handle.seq)));
-            self.hide(&held, how);
         }
-        failures
+        match how {
+            Settlement::Acknowledge => self.remove_held(&held),
+            Settlement::Forward { to, group } => {
+                let routes = self.forward_routes(project, to)?;
+                if !held.is_empty() {
+                    self.remove_held(&held);
+                    self.forward(&held, group.as_deref(), routes);
+                }
+            }
+            _ if held.is_empty() => {}
+            _ => self.hide(&held, how),
+        }
+        Ok(failures)
+    }
+
+    fn remove_held(&mut self, held: &[(&Handle, Slot)]) {
+        for run in held.chunk_by(|a, b| a.0.queue == b.0.queue) {
+            let seqs = run.iter().map(|(handle, _)| handle.seq).collect();
+            self.emit(Record::Removed { queue: run[0].0.queue, seqs, expired: false });
+        }
     }
 
     /// Whether no later claim or release has replaced this one.
@@ -70,7 +88,7 @@ impl Rules {
             let mut hiding =
                 Hiding { queue: handle.queue, seq: slot.seq, until: self.now, claim: 0, refund: false };
             match *how {
-                Settlement::Acknowledge => {}
+                Settlement::Acknowledge | Settlement::Forward { .. } => {}
                 Settlement::Hide { seconds, .. } => {
                     hiding.until = self.now.plus_seconds(seconds);
                     hiding.claim = if slot.claim == 0 { NOBODYS_CLAIM } else { slot.claim };

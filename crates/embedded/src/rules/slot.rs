@@ -24,6 +24,8 @@ impl Place {
 pub struct Slot {
     pub seq: u64,
     pub place: Place,
+    /// How many other slots had this body when it was written. See [`Slot::body_share`].
+    pub other_sharers: u16,
     pub sent_at: Timestamp,
     /// Retention counts from here: the send, unless a move started it over.
     pub aged_from: Timestamp,
@@ -90,6 +92,23 @@ impl Slot {
         self.notes = (notes != Notes::default()).then(|| Arc::new(notes));
     }
 
+    pub fn sharers(&self) -> usize {
+        usize::from(self.other_sharers) + 1
+    }
+
+    pub fn share_among(&mut self, sharers: usize) {
+        self.other_sharers = u16::try_from(sharers - 1).unwrap_or(u16::MAX);
+    }
+
+    /// Its part of its body's bytes, so that a shared body counts once. When other sharers have gone it counts for
+    /// too little; at worst compaction then moves it sooner than needed, and shares it out anew.
+    pub fn body_share(&self) -> u64 {
+        match self.other_sharers {
+            0 => self.place.len.into(),
+            others => self.place.len.div_ceil(u32::from(others) + 1).into(),
+        }
+    }
+
     /// A generous estimate of its bytes in a checkpoint. A claim does not change it.
     pub fn weight(&self) -> u64 {
         let notes = self.notes.as_ref().map_or(0, |notes| {
@@ -109,7 +128,8 @@ struct Step {
     seq: u64,
     segment: i32,
     offset: i32,
-    len: u32,
+    /// The other sharers are in the upper half.
+    len: u64,
     sent_at: i64,
     rest: Option<Rest>,
 }
@@ -175,7 +195,7 @@ fn step(before: &Slot, slot: &Slot) -> Step {
         seq: slot.seq.wrapping_sub(before.seq),
         segment: slot.place.segment.wrapping_sub(before.place.segment) as i32,
         offset: slot.place.offset.wrapping_sub(before.place.end()) as i32,
-        len: slot.place.len,
+        len: u64::from(slot.place.len) | u64::from(slot.other_sharers) << 32,
         sent_at: slot.sent_at.0.wrapping_sub(before.sent_at.0) as i64,
         rest: (rest != Rest::default()).then_some(rest),
     }
@@ -191,8 +211,9 @@ fn follow(before: &Slot, step: Step) -> Slot {
         place: Place {
             segment: before.place.segment.wrapping_add_signed(step.segment),
             offset: before.place.end().wrapping_add_signed(step.offset),
-            len: step.len,
+            len: step.len as u32,
         },
+        other_sharers: (step.len >> 32) as u16,
         sent_at,
         aged_from: after_send(rest.aged_from),
         group: rest.group.map_or(0, u64::from_le_bytes),
@@ -219,6 +240,7 @@ mod tests {
         let mut slot = |seq| Slot {
             seq,
             place: Place { segment: number() as u32, offset: number() as u32, len: number() as u32 },
+            other_sharers: number() as u16,
             sent_at: Timestamp(number()),
             aged_from: Timestamp(number()),
             group: number(),

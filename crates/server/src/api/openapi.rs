@@ -4,7 +4,10 @@ use std::collections::BTreeMap;
 
 use ackq_core::api::*;
 use ackq_core::snapshot::Imported;
-use ackq_core::{Filter, MessageState, QueueSpec, Redrive, Summary};
+use ackq_core::{
+    Filter, MessageState, QueueSpec, Redrive, RotateSecretRequest, SubscriptionReply, SubscriptionSpec,
+    SubscriptionsReply, Summary,
+};
 use serde_json::{Value, json};
 use utoipa::openapi::{RefOr, Schema};
 use utoipa::{PartialSchema, ToSchema};
@@ -12,8 +15,10 @@ use utoipa::{PartialSchema, ToSchema};
 use super::query::Parameter;
 use super::reply::{JSON, JSON_LINES};
 use super::routes::{
-    InProject, Management, OnServer, Open, Operation, PROJECTS_PREFIX, QUEUE, ROUTES, Route,
+    InProject, Management, OnServer, OnSubscription, Open, Operation, PROJECTS_PREFIX, QUEUE, ROUTES, Route,
+    SUBSCRIPTION,
 };
+use super::stream::EVENT_STREAM;
 
 pub(super) fn document() -> Value {
     let mut schemas = Schemas::default();
@@ -57,6 +62,8 @@ fn describe(operation: Operation) -> (&'static str, &'static str, Content, Conte
     let none: Content = |_| Value::Null;
     let lines: Content = |_| json!({ JSON_LINES: { "schema": { "type": "string" } } });
     let object: Content = |_| json!({ JSON: { "schema": { "type": "object" } } });
+    let events: Content = |schemas| json!({ EVENT_STREAM: schemas.content::<StreamEvent>()[JSON] });
+    let (spec, subscription) = (of::<SubscriptionSpec>(), of::<SubscriptionReply>());
     fn of<T: ToSchema>() -> Content {
         Schemas::content::<T>
     }
@@ -83,6 +90,27 @@ fn describe(operation: Operation) -> (&'static str, &'static str, Content, Conte
                 ("changeVisibility", "Sets when claims end", of::<VisibilityRequest>(), settled)
             }
             Release => ("release", "Gives claimed messages back", of::<ReleaseRequest>(), settled),
+            Stream => {
+                ("stream", "Gives a broadcast queue's messages live, as events or by WebSocket", none, events)
+            }
+            Manage(Subscription(operation)) => match operation {
+                OnSubscription::Create => ("createSubscription", "Makes a subscription", spec, subscription),
+                OnSubscription::List => {
+                    ("listSubscriptions", "Lists a queue's subscriptions", none, of::<SubscriptionsReply>())
+                }
+                OnSubscription::Get => {
+                    ("getSubscription", "Gives a subscription and its status", none, subscription)
+                }
+                OnSubscription::Update => {
+                    ("updateSubscription", "Changes a subscription", spec, subscription)
+                }
+                OnSubscription::RotateSecret => {
+                    ("rotateSecret", "Replaces a webhook's secret", of::<RotateSecretRequest>(), subscription)
+                }
+                OnSubscription::Delete => {
+                    ("deleteSubscription", "Deletes a subscription and its backlog", none, none)
+                }
+            },
             Manage(CreateQueue) => ("createQueue", "Makes a queue", of::<QueueSpec>(), queue),
             Manage(ListQueues) => ("listQueues", "Lists queues by name", none, of::<QueuesReply>()),
             Manage(GetQueue) => ("getQueue", "Gives a queue's settings and counts", none, queue),
@@ -102,10 +130,12 @@ fn describe(operation: Operation) -> (&'static str, &'static str, Content, Conte
 
 fn successes(operation: Operation) -> &'static [(&'static str, &'static str)] {
     match operation {
-        Operation::InProject(InProject::Manage(Management::CreateQueue)) => {
-            &[("200", "It exists as asked"), ("201", "Made")]
-        }
-        Operation::InProject(InProject::Manage(Management::DeleteQueue)) => &[("204", "Deleted")],
+        Operation::InProject(InProject::Manage(
+            Management::CreateQueue | Management::Subscription(OnSubscription::Create),
+        )) => &[("200", "It exists as asked"), ("201", "Made")],
+        Operation::InProject(InProject::Manage(
+            Management::DeleteQueue | Management::Subscription(OnSubscription::Delete),
+        )) => &[("204", "Deleted")],
         Operation::OnServer(OnServer::Shutdown) => &[("202", "Stopping")],
         _ => &[("200", "Done")],
     }
@@ -146,6 +176,9 @@ fn parameters(route: &Route) -> Vec<Value> {
     if route.path.contains(&QUEUE) {
         all.push(parameter("path", "queue", ("The queue's name or ID", text())));
     }
+    if route.path.contains(&SUBSCRIPTION) {
+        all.push(parameter("path", "subscription", ("The subscription's name", text())));
+    }
     if route.operation == Operation::InProject(InProject::Send) {
         let description = "Repeated within 48 hours, it gives the first reply and stores nothing";
         all.push(parameter("header", "Idempotency-Key", (description, text())));
@@ -172,6 +205,7 @@ fn describe_parameter(parameter: Parameter) -> (&'static str, Value) {
         }
         Parameter::Prefix => ("The start of the name", text()),
         Parameter::Tag => ("`KEY=VALUE`, or `KEY` for any value; a queue must have each", texts),
+        Parameter::Backlogs => ("Also the queues that subscriptions own", json!({ "type": "boolean" })),
         Parameter::Limit => ("At most so many", json!({ "type": "integer", "minimum": 1 })),
         Parameter::Cursor => ("The `nextCursor` of the page before", text()),
         Parameter::Project => ("Only this project", text()),

@@ -29,6 +29,7 @@ pub(super) async fn list(project: &Project<'_>, query: &Query) -> Result<Reply> 
     let listing = Listing {
         prefix: query.get(Parameter::Prefix)?.unwrap_or_default(),
         tags: query.all(Parameter::Tag).map(tag).collect(),
+        backlogs: query.get(Parameter::Backlogs)?.unwrap_or(false),
         after: query.get(Parameter::Cursor)?,
         // The one too many shows whether another page follows.
         limit: limit + 1,

@@ -20,6 +20,7 @@ pub(super) enum Reply {
     Json(StatusCode, Bytes),
     Lines(UnsyncBoxBody<Bytes, Error>),
     NoContent,
+    Made(Box<Response>),
     Error(Error),
 }
 
@@ -47,6 +48,7 @@ impl Reply {
         let (status, content_type, body) = match self {
             Self::Json(status, body) => (status, Some(JSON), Either::Left(Full::new(body))),
             Self::Lines(lines) => (StatusCode::OK, Some(JSON_LINES), Either::Right(lines)),
+            Self::Made(response) => return *response,
             Self::NoContent => (StatusCode::NO_CONTENT, None, Either::Left(Full::default())),
             Self::Error(error) => {
                 let status = status_of(error.code);

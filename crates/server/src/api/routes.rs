@@ -10,6 +10,7 @@ use super::query::Parameter::{self, *};
 
 pub(super) const PROJECTS_PREFIX: &str = "/v1/projects/";
 pub(super) const QUEUE: &str = "{queue}";
+pub(super) const SUBSCRIPTION: &str = "{subscription}";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Operation {
@@ -41,6 +42,7 @@ pub(super) enum InProject {
     Acknowledge,
     ChangeVisibility,
     Release,
+    Stream,
     Manage(Management),
 }
 
@@ -57,11 +59,24 @@ pub(super) enum Management {
     StartRedrive,
     GetRedrive,
     CancelRedrive,
+    Subscription(OnSubscription),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum OnSubscription {
+    Create,
+    List,
+    Get,
+    Update,
+    RotateSecret,
+    Delete,
 }
 
 impl Management {
     pub fn takes_body(self) -> bool {
+        use OnSubscription::{Create, RotateSecret, Update};
         matches!(self, Self::CreateQueue | Self::UpdateQueue | Self::Purge | Self::StartRedrive)
+            || matches!(self, Self::Subscription(Create | Update | RotateSecret))
     }
 }
 
@@ -85,6 +100,17 @@ const fn manage(method: &'static str, path: &'static [&'static str], operation: 
     in_project(method, path, InProject::Manage(operation))
 }
 
+const fn subscription(
+    method: &'static str,
+    path: &'static [&'static str],
+    operation: OnSubscription,
+) -> Route {
+    manage(method, path, Management::Subscription(operation))
+}
+
+const SUBSCRIPTIONS: &[&str] = &["queues", QUEUE, "subscriptions"];
+const ONE_SUBSCRIPTION: &[&str] = &["queues", QUEUE, "subscriptions", SUBSCRIPTION];
+
 /// Searched in order, so the most frequent come first.
 pub(super) static ROUTES: &[Route] = &[
     in_project("POST", &["queues", QUEUE, "messages"], InProject::Send),
@@ -93,7 +119,7 @@ pub(super) static ROUTES: &[Route] = &[
     in_project("POST", &["receipts", "visibility"], InProject::ChangeVisibility),
     in_project("POST", &["receipts", "release"], InProject::Release),
     manage("POST", &["queues"], Management::CreateQueue),
-    manage("GET", &["queues"], Management::ListQueues).taking(&[Prefix, Tag, Limit, Cursor]),
+    manage("GET", &["queues"], Management::ListQueues).taking(&[Prefix, Tag, Backlogs, Limit, Cursor]),
     manage("GET", &["queues", QUEUE], Management::GetQueue),
     manage("PATCH", &["queues", QUEUE], Management::UpdateQueue),
     manage("DELETE", &["queues", QUEUE], Management::DeleteQueue),
@@ -122,6 +148,17 @@ pub(super) static ROUTES: &[Route] = &[
     manage("POST", &["queues", QUEUE, "redrive"], Management::StartRedrive),
     manage("GET", &["queues", QUEUE, "redrive"], Management::GetRedrive),
     manage("DELETE", &["queues", QUEUE, "redrive"], Management::CancelRedrive),
+    in_project("GET", &["queues", QUEUE, "stream"], InProject::Stream),
+    subscription("POST", SUBSCRIPTIONS, OnSubscription::Create),
+    subscription("GET", SUBSCRIPTIONS, OnSubscription::List),
+    subscription("GET", ONE_SUBSCRIPTION, OnSubscription::Get),
+    subscription("PATCH", ONE_SUBSCRIPTION, OnSubscription::Update),
+    subscription("DELETE", ONE_SUBSCRIPTION, OnSubscription::Delete),
+    subscription(
+        "POST",
+        &["queues", QUEUE, "subscriptions", SUBSCRIPTION, "rotate-secret"],
+        OnSubscription::RotateSecret,
+    ),
     route("GET", &["v1", "export"], Operation::OnServer(OnServer::Export)).taking(&[Project]),
     route("POST", &["v1", "export"], Operation::OnServer(OnServer::ExportAndFreeze))
         .taking(&[Project, Freeze]),
@@ -141,17 +178,18 @@ impl Route {
         matches!(self.operation, Operation::InProject(_))
     }
 
-    /// If `path` is this route's, what stands in it for the queue.
-    fn queue_in<'a>(&self, path: &'a str) -> Option<&'a str> {
-        let (mut segments, mut queue) = (path.split('/'), "");
+    /// If `path` is this route's, what stands in it for the queue and the subscription.
+    fn names_in<'a>(&self, path: &'a str) -> Option<[&'a str; 2]> {
+        let (mut segments, mut queue, mut subscription) = (path.split('/'), "", "");
         for &expected in self.path {
             match segments.next()? {
                 segment if expected == QUEUE && !segment.is_empty() => queue = segment,
+                segment if expected == SUBSCRIPTION && !segment.is_empty() => subscription = segment,
                 segment if segment == expected => {}
                 _ => return None,
             }
         }
-        segments.next().is_none().then_some(queue)
+        segments.next().is_none().then_some([queue, subscription])
     }
 }
 
@@ -159,14 +197,22 @@ impl Route {
 pub(super) struct Target<'a> {
     pub route: &'static Route,
     pub project: Cow<'a, str>,
+    pub names: Names<'a>,
+}
+
+pub(super) struct Names<'a> {
     pub queue: Cow<'a, str>,
+    pub subscription: Cow<'a, str>,
 }
 
 pub(super) fn find<'a>(method: &Method, path: &'a str) -> Result<Target<'a>> {
     let wanted = if method == Method::HEAD { "GET" } else { method.as_str() };
-    if let Some((route, project, queue)) = routes_at(path).find(|(route, ..)| route.method == wanted) {
+    if let Some((route, project, [queue, subscription])) =
+        routes_at(path).find(|(route, ..)| route.method == wanted)
+    {
         let decoded = |text| percent_decode_str(text).decode_utf8_lossy();
-        return Ok(Target { route, project: decoded(project), queue: decoded(queue) });
+        let names = Names { queue: decoded(queue), subscription: decoded(subscription) };
+        return Ok(Target { route, project: decoded(project), names });
     }
     let (allowed, path) = (methods_at(path), quoted(path));
     Err(if allowed.is_empty() {
@@ -181,9 +227,9 @@ pub(super) fn methods_at(path: &str) -> String {
     routes_at(path).map(|(route, ..)| route.method).collect::<Vec<_>>().join(", ")
 }
 
-fn routes_at(path: &str) -> impl Iterator<Item = (&'static Route, &str, &str)> {
+fn routes_at(path: &str) -> impl Iterator<Item = (&'static Route, &str, [&str; 2])> {
     let in_project = path.strip_prefix(PROJECTS_PREFIX).and_then(|rest| rest.split_once('/'));
     let (project, rest) = in_project.unwrap_or_else(|| ("", path.trim_start_matches('/')));
     let in_scope = ROUTES.iter().filter(move |route| route.is_in_project() == in_project.is_some());
-    in_scope.filter_map(move |route| Some((route, project, route.queue_in(rest)?)))
+    in_scope.filter_map(move |route| Some((route, project, route.names_in(rest)?)))
 }

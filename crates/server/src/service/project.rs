@@ -1,17 +1,18 @@
 use std::sync::Arc;
 
 use ackq_core::*;
+use futures_util::{StreamExt, stream};
 use uuid::Uuid;
 
 use super::{DEFAULT_ACCOUNT, Shared};
 
 /// Each lost race means that another update won, so only a great crowd can use these up.
-const UPDATE_ATTEMPTS_MAX: usize = 1000;
+pub(super) const UPDATE_ATTEMPTS_MAX: usize = 1000;
 
 /// One caller's access to one project, for one request. The calls mean what [`Store`]'s do.
 #[derive(Clone)]
 pub struct Project<'a> {
-    pub(super) service: &'a Shared,
+    pub(super) service: &'a Arc<Shared>,
     pub(super) name: &'a ProjectName,
 }
 
@@ -69,7 +70,28 @@ impl Project<'_> {
     }
 
     pub async fn delete_queue(&self, queue: &Queue) -> Result<()> {
-        self.service.store.delete_queue(queue).await
+        let deletion = self.service.store.delete_queue(queue);
+        if queue.links.is_empty() {
+            deletion.await
+        } else {
+            self.service.changing_subscriptions(deletion).await
+        }
+    }
+
+    /// When the server stops, the stream gives what is at hand and ends with an error.
+    pub async fn listen(&self, queue: &Queue) -> Result<LivePages> {
+        let start = (self.service.store.listen(queue).await?, self.service.clone());
+        let pages = stream::try_unfold(start, |(mut pages, service)| async {
+            let page = tokio::select! {
+                biased;
+                page = pages.next() => page.transpose()?,
+                _ = service.stopping.wait() => {
+                    return Err(Error::new(ErrorCode::Unavailable, "the server is stopping"));
+                }
+            };
+            Ok(page.map(|page| (page, (pages, service))))
+        });
+        Ok(pages.boxed())
     }
 
     pub async fn send(&self, batch: Batch) -> Result<Vec<Sent>> {

@@ -59,10 +59,15 @@ impl Project<'_> {
     /// Makes or updates each queue. A mistake in any of them is found before the first change.
     pub async fn declare_queues(&self, specs: &[QueueSpec]) -> Result<()> {
         let mut plans = Vec::new();
-        let mut kinds = BTreeMap::new();
+        let (mut kinds, mut subscriptions) = (BTreeMap::new(), Vec::new());
         for spec in specs {
-            let name = name_of(spec)?;
-            let plan = self.plan_declared(name, spec).await.map_err(within(name))?;
+            let (name, mut spec) = (name_of(spec)?, spec.clone());
+            let pushes = spec.take_subscriptions().map_err(within(name))?;
+            let plan = self.plan_declared(name, &spec, !pushes.is_empty()).await.map_err(within(name))?;
+            for push in pushes {
+                self.check_subscription(name, &push).map_err(within(name))?;
+                subscriptions.push((name, push));
+            }
             if kinds.insert(name.clone(), plan.kind).is_some() {
                 return Err(Error::invalid(format!("the queue \"{name}\" is listed twice")));
             }
@@ -90,14 +95,20 @@ impl Project<'_> {
             let queue = self.queue(plan.name.as_str()).await?;
             self.update_from_spec(queue, &plan.spec).await.map_err(within(&plan.name))?;
         }
+        for (name, spec) in subscriptions {
+            let queue = self.queue(name.as_str()).await?;
+            self.declare_subscription(&queue, &spec).await.map_err(within(name))?;
+        }
         Ok(())
     }
 
-    async fn plan_declared(&self, name: &QueueName, spec: &QueueSpec) -> Result<Plan> {
+    /// A new queue that `pushes`, and whose type is neither given nor implied by its name, broadcasts.
+    async fn plan_declared(&self, name: &QueueName, spec: &QueueSpec, pushes: bool) -> Result<Plan> {
         match self.queue_named(name).await? {
             Some(queue) => self.plan(name, queue.kind, spec, &queue.settings).await,
             None => {
-                self.plan(name, QueueType::for_new_queue(name, spec.kind)?, spec, &Settings::default()).await
+                let kind = spec.kind.or((pushes && !name.has_fifo_suffix()).then_some(QueueType::Broadcast));
+                self.plan(name, QueueType::for_new_queue(name, kind)?, spec, &Settings::default()).await
             }
         }
     }
@@ -147,7 +158,7 @@ impl Project<'_> {
         self.queue_or_hint(name_or_id.as_str()).await.map_err(|error| error.at("deadLetterQueue"))
     }
 
-    async fn queue_named(&self, name: &QueueName) -> Result<Option<Arc<Queue>>> {
+    pub(super) async fn queue_named(&self, name: &QueueName) -> Result<Option<Arc<Queue>>> {
         match self.queue(name.as_str()).await {
             Ok(queue) => Ok(Some(queue).filter(|queue| queue.name == *name)),
             Err(error) if error.code == ErrorCode::QueueNotFound => Ok(None),

@@ -32,7 +32,8 @@ pub async fn list_queues(call: &Call<'_>, reply: &mut Reply) -> Result<()> {
 pub async fn list_dead_letter_source_queues(call: &Call<'_>, reply: &mut Reply) -> Result<()> {
     let request: Request = call.input.read()?;
     let target = call.target(request.queue_url.as_deref()).await?;
-    let listing = Listing { dead_letter_queue: Some(target.queue.name.clone()), ..Listing::default() };
+    let listing =
+        Listing { dead_letter_queue: Some(target.queue.name.clone()), backlogs: true, ..Listing::default() };
     let page = request.page(call, &target.project, listing).await?;
     let names = Names("queueUrls", "QueueUrl");
     if page.urls.is_empty() {

@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 use std::task::Poll;
 use std::time::Duration;
 
@@ -16,7 +16,8 @@ use tokio::io::{AsyncWriteExt, copy, sink};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
-use super::socket::Socket;
+use super::Lasting;
+use super::socket::{Activity, Socket};
 use crate::gateway::Gateway;
 
 /// The most that is read at once, and so the limit on a request's line and headers.
@@ -25,12 +26,15 @@ const READ_BYTES_MAX: usize = 64 << 10;
 /// When the client goes away, its request's future is dropped.
 pub(super) async fn serve(stream: TcpStream, gateway: Arc<Gateway>) {
     let _ = stream.set_nodelay(true);
-    let is_handling = Arc::new(AtomicBool::new(false));
-    let socket = Socket::new(stream, gateway.bounds, gateway.replies.clone(), is_handling.clone());
+    let activity = Arc::new(Activity::default());
+    let socket = Socket::new(stream, gateway.bounds, gateway.replies.clone(), activity.clone());
     let handler = service_fn(|request| {
-        is_handling.store(true, Ordering::Relaxed);
+        activity.is_handling.store(true, Ordering::Relaxed);
         gateway.handle(request).map(|response| {
-            is_handling.store(false, Ordering::Relaxed);
+            match response.extensions().get::<Lasting>() {
+                Some(lasting) => _ = activity.lasting.set(lasting.clone()),
+                None => activity.is_handling.store(false, Ordering::Relaxed),
+            }
             Ok::<_, Infallible>(response)
         })
     });
@@ -52,7 +56,11 @@ pub(super) async fn serve(stream: TcpStream, gateway: Arc<Gateway>) {
         return;
     };
     if outcome.err().is_none_or(|error| error.is_parse()) {
-        let stream = connection.into_parts().io.into_inner().stream;
+        let parts = connection.into_parts();
+        let stream = parts.io.into_inner().stream;
+        if let Some(successor) = activity.lasting.get().and_then(Lasting::take_successor) {
+            return successor(stream, parts.read_buf).await;
+        }
         tokio::select! {
             () = close_gently(stream, gateway.bounds.head) => {}
             () = gateway.service.stopping() => {}

@@ -2,22 +2,29 @@
 
 use std::io::{self, IoSlice};
 use std::pin::Pin;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll, ready};
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::time::{Instant, Sleep, sleep};
 
-use super::{Bounds, ReplyBudget};
+use super::{Bounds, Lasting, ReplyBudget};
+
+/// What a connection's handler tells its socket.
+#[derive(Default)]
+pub(super) struct Activity {
+    /// Set while a request is being handled, when the client owes no headers.
+    pub is_handling: AtomicBool,
+    pub lasting: OnceLock<Lasting>,
+}
 
 pub(super) struct Socket {
     pub stream: TcpStream,
     bounds: Bounds,
     replies: Arc<ReplyBudget>,
-    /// Set while a request is being handled, when the client owes no headers.
-    is_handling: Arc<AtomicBool>,
+    activity: Arc<Activity>,
     /// A request has begun since the last reply.
     has_request: bool,
     read_by: Instant,
@@ -32,15 +39,15 @@ impl Socket {
         stream: TcpStream,
         bounds: Bounds,
         replies: Arc<ReplyBudget>,
-        is_handling: Arc<AtomicBool>,
+        activity: Arc<Activity>,
     ) -> Self {
         let read_by = Instant::now() + bounds.head;
         let read_alarm = Box::pin(sleep(bounds.head.min(bounds.idle)));
-        Self { stream, bounds, replies, is_handling, has_request: true, read_by, read_alarm, blocked: None }
+        Self { stream, bounds, replies, activity, has_request: true, read_by, read_alarm, blocked: None }
     }
 
     fn poll_read_timeout(&mut self, context: &mut Context<'_>) -> Poll<io::Error> {
-        let is_handling = self.is_handling.load(Ordering::Relaxed);
+        let is_handling = self.activity.is_handling.load(Ordering::Relaxed);
         if !is_handling && self.read_by < self.read_alarm.deadline() {
             self.read_alarm.as_mut().reset(self.read_by);
         }
@@ -57,12 +64,16 @@ impl Socket {
     }
 
     fn poll_write_timeout(&mut self, context: &mut Context<'_>) -> Poll<io::Error> {
-        let Bounds { stall, crowded_stall, .. } = self.bounds;
+        let Bounds { stall, crowded_stall, stream_stall, .. } = self.bounds;
         let (since, alarm) =
             self.blocked.get_or_insert_with(|| (Instant::now(), Box::pin(sleep(crowded_stall))));
         loop {
             ready!(alarm.as_mut().poll(context));
-            if since.elapsed() >= stall || self.replies.is_spent() {
+            let is_over = match self.activity.lasting.get() {
+                Some(_) => since.elapsed() >= stream_stall,
+                None => since.elapsed() >= stall || self.replies.is_spent(),
+            };
+            if is_over {
                 return Poll::Ready(io::ErrorKind::TimedOut.into());
             }
             alarm.as_mut().reset(Instant::now() + crowded_stall);

@@ -69,6 +69,19 @@ impl Running {
         answer(self.request(line).body(body.to_string())).await
     }
 
+    /// Asks again and again for what the server does in the background.
+    pub async fn until(&self, line: &str, holds: impl Fn(&Value) -> bool) -> Value {
+        soon(async {
+            loop {
+                let reply = self.ask(line).await.ok();
+                if holds(&reply) {
+                    return reply;
+                }
+            }
+        })
+        .await
+    }
+
     pub async fn send(&self, bodies: &[&str]) -> Value {
         let messages: Vec<_> = bodies.iter().map(|body| json!({ "body": body })).collect();
         self.tell("POST queues/jobs/messages", json!({ "messages": messages })).await.ok()

@@ -8,5 +8,7 @@ mod messages;
 mod openapi;
 mod queues;
 mod stopping;
+mod streams;
+mod subscriptions;
 mod transfer;
 mod watched;

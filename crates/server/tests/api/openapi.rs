@@ -29,7 +29,10 @@ async fn it_describes_the_routes_that_are_served_and_the_manual_lists_them() {
     let document = server.ask("GET /openapi.json").await.ok();
     let mut described = BTreeSet::new();
     for (template, operations) in document["paths"].as_object().unwrap() {
-        let path = template.replace("{project}", "default").replace("{queue}", "jobs");
+        let path = template
+            .replace("{project}", "default")
+            .replace("{queue}", "jobs")
+            .replace("{subscription}", "hook");
         let refused = server.ask(&format!("PUT {path}")).await;
         let served: BTreeSet<_> =
             refused.headers["allow"].to_str().unwrap().split(", ").map(str::to_owned).collect();

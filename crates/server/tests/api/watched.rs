@@ -80,6 +80,9 @@ store_passing_on! {
     stats(queue: &Queue) -> QueueStats;
     update_queue(queue: &Queue, settings: Settings) -> Arc<Queue>;
     delete_queue(queue: &Queue) -> ();
+    subscribe(queue: &Queue, link: Link, record: String, expected: Option<&str>) -> ();
+    unsubscribe(queue: &Queue, name: &SubscriptionName) -> ();
+    listen(queue: &Queue) -> LivePages;
     send(batch: Batch) -> Vec<Sent>;
     settle(project: &ProjectName, handles: &[Handle], how: &Settlement) -> Vec<Failure>;
     peek(queue: &Queue, filter: &Filter, cursor: Option<u64>) -> Peeked;

@@ -113,14 +113,16 @@ impl Keeper {
         let (mut bodies, mut bytes) = (Vec::new(), 0);
         self.shared.with(|state| {
             let mut weight = 0;
-            while bytes < piece
-                && weight < segment / RECORD_SHARE_OF_SEGMENT
-                && let Some(body) = found.pop()
+            // The sharers of a body stay together, or it would be copied more than once.
+            while weight < segment / RECORD_SHARE_OF_SEGMENT
+                && let last = bodies.last().map(|body: &Body| body.place)
+                && let Some(body) = found.pop_if(|body| bytes < piece || Some(body.place) == last)
             {
                 let slot_weight =
                     state.rules.slot_at(body.queue, body.seq, body.place).map(|slot| slot.weight());
                 weight += 2 * slot_weight.unwrap_or(24);
-                bytes += slot_weight.map_or(0, |_| body.place.len.into());
+                bytes +=
+                    slot_weight.filter(|_| Some(body.place) != last).map_or(0, |_| body.place.len.into());
                 bodies.extend(slot_weight.map(|_| body));
             }
         });
@@ -168,13 +170,15 @@ impl Keeper {
 }
 
 fn point_at_copies(state: &mut State, copies: &[(Body, Place)]) {
-    let mut moves = BTreeMap::<QueueId, BTreeMap<u64, Place>>::new();
-    for (body, copy) in copies {
-        // Nothing pointed at the copy meanwhile, so behind a newer checkpoint its segment may be on its way out.
-        if copy.segment >= state.replay_segment
-            && state.rules.slot_at(body.queue, body.seq, body.place).is_some()
-        {
-            moves.entry(body.queue).or_default().insert(body.seq, *copy);
+    let mut moves = BTreeMap::<QueueId, BTreeMap<u64, (Place, usize)>>::new();
+    for sharing in copies.chunk_by(|a, b| a.1 == b.1) {
+        for (body, copy) in sharing {
+            // Nothing pointed at the copy meanwhile, so behind a newer checkpoint its segment may be on its way out.
+            if copy.segment >= state.replay_segment
+                && state.rules.slot_at(body.queue, body.seq, body.place).is_some()
+            {
+                moves.entry(body.queue).or_default().insert(body.seq, (*copy, sharing.len()));
+            }
         }
     }
     moves.into_iter().for_each(|(queue, moves)| state.rules.relocate(queue, moves.into_iter()));

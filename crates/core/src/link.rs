@@ -1,0 +1,121 @@
+//! The part of a subscription that a store enforces: which queues get a copy of a send, and what keeps that finite.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::limits::FAN_OUT_MAX;
+use crate::settings::MAX_RECEIVES_DEFAULT;
+use crate::*;
+
+/// The kind of the small record that holds the rest of a subscription.
+pub const SUBSCRIPTION_KIND: &str = "subscription";
+
+/// A subscription, as its queue's definition lists it.
+///
+/// A copy goes to the backlog. With `to`, it goes straight on to that queue, in the same step, unless the link is
+/// held, the backlog is paused or has messages that must go first, the queue is missing, or it is a broadcast
+/// queue and the message is delayed. Copies bypass deduplication and size limits, and wait out the longest delay
+/// on their way.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Link {
+    pub name: SubscriptionName,
+    /// Set if the subscription copies. The store makes this queue, and its dead-letter queue.
+    pub backlog: Option<QueueName>,
+    /// The queue that the subscription forwards to.
+    pub to: Option<QueueName>,
+    pub held: bool,
+}
+
+impl Queue {
+    pub fn link(&self, name: &str) -> Option<&Link> {
+        self.links.iter().find(|link| link.name.as_str() == name)
+    }
+
+    /// Whether a send goes anywhere but into this queue.
+    pub fn fans_out(&self) -> bool {
+        self.is_broadcast() || self.links.iter().any(|link| link.backlog.is_some())
+    }
+
+    /// The small record of one of its subscriptions.
+    pub fn subscription_record(&self, name: &SubscriptionName, value: Option<String>) -> Document {
+        let key = format!("{}/{name}", self.id);
+        Document { kind: SUBSCRIPTION_KIND.into(), project: self.project.clone(), key, value }
+    }
+
+    /// Fails for a queue that belongs to a subscription, which cannot be treated as `what` says.
+    pub fn check_unowned(&self, what: &str) -> Result<()> {
+        let Some(Owner { queue, subscription }) = &self.owner else { return Ok(()) };
+        Err(Error::invalid(format!(
+            "\"{}\" belongs to the subscription \"{subscription}\" of \"{queue}\", so it cannot be {what}",
+            self.name
+        )))
+    }
+}
+
+impl Settings {
+    /// What a new backlog of a queue with these settings has.
+    pub fn for_backlog(&self, dead_letter_queue: QueueName) -> Self {
+        let (dead_letter_queue, max_receives) = (Some(dead_letter_queue), Some(MAX_RECEIVES_DEFAULT));
+        Self { dead_letter_queue, max_receives, ..Self::default() }.following(&Self::default(), self)
+    }
+
+    /// A backlog's settings once its subscription's queue has gone from `before` to `after`.
+    pub fn following(&self, before: &Self, after: &Self) -> Self {
+        fn follow<T: PartialEq>(own: T, before: T, after: T) -> T {
+            if before == after { own } else { after }
+        }
+        let max_receives = follow(self.max_receives, before.max_receives, after.max_receives);
+        Self {
+            visibility_timeout_seconds: follow(
+                self.visibility_timeout_seconds,
+                before.visibility_timeout_seconds,
+                after.visibility_timeout_seconds,
+            ),
+            retention_seconds: follow(
+                self.retention_seconds,
+                before.retention_seconds,
+                after.retention_seconds,
+            ),
+            retry_delay: follow(self.retry_delay, before.retry_delay, after.retry_delay),
+            paused: follow(self.paused, before.paused, after.paused),
+            max_receives: self.max_receives.map(|_| max_receives.unwrap_or(MAX_RECEIVES_DEFAULT)),
+            ..self.clone()
+        }
+    }
+}
+
+/// Refuses a cycle, and a send that would reach too many subscriptions. `queues` are all of one project's; of two
+/// with one name the later counts.
+pub fn check_links<'a>(queues: impl Iterator<Item = &'a Queue>) -> Result<()> {
+    let linked = queues.filter(|queue| !queue.links.is_empty());
+    let links: BTreeMap<_, _> = linked.map(|queue| (&queue.name, &queue.links[..])).collect();
+    links.keys().try_for_each(|&start| walk(&links, &mut vec![start], &mut 0))
+}
+
+fn walk<'a>(
+    links: &BTreeMap<&QueueName, &'a [Link]>,
+    path: &mut Vec<&'a QueueName>,
+    reached: &mut usize,
+) -> Result<()> {
+    for link in links.get(path[path.len() - 1]).copied().unwrap_or_default() {
+        *reached += 1;
+        if *reached > FAN_OUT_MAX {
+            let text = format!("a send to \"{}\" would reach more than {FAN_OUT_MAX} subscriptions", path[0]);
+            return Err(Error::invalid(text));
+        }
+        let Some(to) = &link.to else { continue };
+        if let Some(start) = path.iter().position(|&name| name == to) {
+            let names: Vec<_> = path[start..].iter().chain([&to]).map(|name| name.as_str()).collect();
+            return Err(Error::invalid(format!(
+                "messages would go round in a cycle: {}",
+                names.join(" to ")
+            )));
+        }
+        path.push(to);
+        walk(links, path, reached)?;
+        path.pop();
+    }
+    Ok(())
+}

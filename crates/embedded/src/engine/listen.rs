@@ -1,0 +1,118 @@
+//! A live reader: it waits for its next messages to be synced, and reads their bodies unless another has.
+
+use std::sync::Arc;
+
+use ackq_core::{Error, LivePage, LivePages, Queue, QueueId, Result};
+use futures_util::{StreamExt, stream};
+
+use super::bodies::{self, contents, places};
+use super::feed::{Feed, Page, Stamp, Step};
+use super::shared::Shared;
+use super::state::State;
+use crate::rules::{Packed, Slot};
+
+/// While the disk is full, a reader that is further behind keeps space from being freed, and is disconnected.
+const FULL_DISK_LAG_MILLIS: u64 = 2000;
+
+struct Listener {
+    shared: Arc<Shared>,
+    queue: QueueId,
+    feed: Arc<Feed>,
+    cursor: u64,
+}
+
+impl Shared {
+    pub fn listen(self: &Arc<Self>, queue: &Queue) -> Result<LivePages> {
+        queue.check_can_be_streamed()?;
+        let (feed, cursor) = self.with(|state| {
+            state.check_open()?;
+            let paused = state.rules.queue(queue.id)?.definition.settings.paused;
+            let feed = state.watches.feeds.entry(queue.id).or_default().clone();
+            feed.set_paused(paused);
+            let cursor = feed.state.lock().join();
+            state.rules.set_readers(queue.id, feed.state.lock().readers);
+            Ok::<_, Error>((feed, cursor))
+        })?;
+        let listener = Listener { shared: self.clone(), queue: queue.id, feed, cursor };
+        let pages = stream::try_unfold(listener, |mut listener| async {
+            listener.next_page().await.map(|page| Some((page, listener)))
+        });
+        Ok(pages.boxed())
+    }
+
+    /// A reader that stops polling must hold up nobody, so it waits with neither a lock nor the page's pins.
+    async fn read_page(self: &Arc<Self>, page: Arc<Page>) -> Result<Arc<LivePage>> {
+        if let Some(read) = page.read.get() {
+            return read.clone();
+        }
+        let slots: Vec<Slot> = page.slots.iter().flat_map(Packed::iter).collect();
+        let places = places(&slots);
+        let open = move |shared: &Self, blobs| -> Result<_> {
+            let contents = slots.iter().zip(contents(&shared.reader, &slots, blobs));
+            let messages = contents.map(|(slot, content)| Ok(bodies::message(slot, content?, false)));
+            Ok(Arc::new(LivePage::new(messages.collect::<Result<_>>()?)))
+        };
+        if let Some(blobs) = self.reader.read_cached(&places) {
+            let read = open(self, blobs);
+            return page.read.get_or_init(|| read).clone();
+        }
+        self.offload(move |shared| {
+            page.read.get_or_init(|| open(shared, shared.reader.read(&places)?)).clone()
+        })
+        .await
+    }
+}
+
+impl Listener {
+    async fn next_page(&mut self) -> Result<Arc<LivePage>> {
+        loop {
+            let news = self.feed.news.notified();
+            let step = self.feed.state.lock().step(&mut self.cursor, self.shared.synced_frame())?;
+            match step {
+                Step::Read(page) => return self.shared.read_page(page).await,
+                Step::AwaitFrame(frame) => self.shared.synced(frame).await?,
+                Step::AwaitNews => news.await,
+            }
+        }
+    }
+}
+
+impl Drop for Listener {
+    fn drop(&mut self) {
+        let mut state = self.shared.lock();
+        let mut feed = self.feed.state.lock();
+        feed.leave(self.cursor);
+        // A feed that has ended, or lost all its readers, may have been replaced by now.
+        if state.watches.feeds.get(&self.queue).is_some_and(|current| Arc::ptr_eq(current, &self.feed)) {
+            state.rules.set_readers(self.queue, feed.readers);
+            if feed.readers == 0 {
+                state.watches.feeds.remove(&self.queue);
+            }
+        }
+    }
+}
+
+impl State {
+    /// Hands the live readers what the last command broadcast. Its frame is the log's last.
+    pub(super) fn publish(&mut self) {
+        let stamp = Stamp { frame: self.journal.last_frame(), at: self.rules.now, pin: self.pin.clone() };
+        for (id, slots) in std::mem::take(&mut self.rules.effects.broadcasts) {
+            let Some(feed) = self.watches.feeds.get(&id) else { continue };
+            let mut state = feed.state.lock();
+            state.publish(&slots, &stamp);
+            self.rules.set_readers(id, state.readers);
+            drop(state);
+            feed.news.notify_waiters();
+        }
+    }
+
+    pub(super) fn shed_slow_readers(&mut self) {
+        let before = ackq_core::Timestamp(self.rules.now.0.saturating_sub(FULL_DISK_LAG_MILLIS));
+        for (&id, feed) in &self.watches.feeds {
+            let mut state = feed.state.lock();
+            state.shed(before);
+            self.rules.set_readers(id, state.readers);
+            feed.news.notify_waiters();
+        }
+    }
+}

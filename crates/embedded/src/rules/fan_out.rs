@@ -1,0 +1,130 @@
+//! Takes a send, or a forwarded message, to every queue and live reader that gets a copy. All share one body.
+
+use ackq_core::{Error, Handle, Link, ProjectName, QueueId, QueueName, Result, Timestamp};
+
+use super::record::{Arrival, Record};
+use super::send::hash_of_group;
+use super::slot::{Notes, Packed, Slot};
+use super::{QueueState, Rules};
+
+/// Where the messages of one command go.
+#[derive(Default)]
+pub struct Routes {
+    arrivals: Vec<Arrival>,
+    /// Broadcast queues that have readers.
+    live: Vec<QueueId>,
+    readers: u32,
+    /// Backlogs that the messages go straight past.
+    passed: Vec<QueueId>,
+}
+
+impl Routes {
+    /// How many queues and live readers get each message.
+    pub fn receivers(&self) -> u32 {
+        self.arrivals.len() as u32 + self.readers
+    }
+
+    pub fn has_fifo_queue(&self) -> bool {
+        self.arrivals.iter().any(|arrival| arrival.fifo)
+    }
+
+    /// A generous estimate of what each message adds to a checkpoint.
+    pub fn index_bytes(&self) -> u64 {
+        self.arrivals.len() as u64 * Slot { group: 1, ..Slot::default() }.weight()
+    }
+}
+
+impl Rules {
+    /// The routes of messages that enter `queue`, with the delay that they have there.
+    pub fn routes(&self, queue: &QueueState, any_delayed: bool) -> Routes {
+        let mut routes = Routes::default();
+        self.enter(queue, 0, any_delayed, &mut routes);
+        routes
+    }
+
+    /// Links have no cycles and are bounded in number, so this ends.
+    fn enter(&self, queue: &QueueState, delay_seconds: u32, any_delayed: bool, routes: &mut Routes) {
+        let definition = &queue.definition;
+        if !definition.is_broadcast() {
+            routes.arrivals.push(Arrival {
+                queue: definition.id,
+                first_seq: queue.next_seq,
+                fifo: definition.is_fifo(),
+                visible_at: self.visible_after(delay_seconds),
+            });
+        } else if queue.readers > 0 {
+            routes.live.push(definition.id);
+            routes.readers += queue.readers;
+        }
+        let named = |name: &Option<QueueName>| self.named(&definition.project, name.as_ref()?.as_str());
+        for link @ Link { to, held, .. } in &definition.links {
+            let Some(backlog) = named(&link.backlog).filter(|backlog| backlog.definition.links.is_empty())
+            else {
+                continue;
+            };
+            let is_clear =
+                !held && !backlog.definition.settings.paused && backlog.backlog.states.counts().total() == 0;
+            let must_wait =
+                |target: &QueueState| target.definition.is_broadcast() && (any_delayed || delay_seconds > 0);
+            let target = named(to).filter(|target| is_clear && !must_wait(target));
+            routes.passed.extend(target.map(|_| backlog.definition.id));
+            let next = target.unwrap_or(backlog);
+            self.enter(next, delay_seconds.max(next.definition.settings.delay_seconds), any_delayed, routes);
+        }
+    }
+
+    pub(super) fn visible_after(&self, delay_seconds: u32) -> Timestamp {
+        if delay_seconds == 0 { Timestamp::default() } else { self.now.plus_seconds(delay_seconds) }
+    }
+
+    /// The slots have their group if any of the queues is FIFO.
+    pub(super) fn distribute(&mut self, mut slots: Vec<Slot>, routes: Routes) {
+        let Routes { arrivals: mut to, live, passed, .. } = routes;
+        let count = slots.len() as u64;
+        for id in passed {
+            self.queues.entry(id).and_modify(|backlog| backlog.passed_on += count);
+        }
+        let ungrouped = || slots.iter().map(|slot| Slot { group: 0, ..slot.clone() }).collect();
+        self.effects.broadcasts.extend(live.into_iter().map(|id| (id, ungrouped())));
+        if to.is_empty() {
+            return;
+        }
+        // A queue that is reached by two routes gets two copies.
+        to.sort_by_key(|arrival| arrival.queue);
+        for same in to.chunk_by_mut(|a, b| a.queue == b.queue) {
+            same.iter_mut().zip(0..).for_each(|(arrival, earlier)| arrival.first_seq += earlier * count);
+        }
+        slots.iter_mut().for_each(|slot| slot.share_among(slot.sharers() * to.len()));
+        self.emit(Record::Copied { slots: Packed::new(&slots), to });
+    }
+
+    /// The routes of messages that are forwarded to the queue `to`.
+    pub fn forward_routes(&self, project: &ProjectName, to: &QueueName) -> Result<(Routes, Timestamp)> {
+        let target = self.named(project, to.as_str()).ok_or_else(|| Error::queue_not_found(to))?;
+        let delay_seconds = target.definition.settings.delay_seconds;
+        Ok((self.routes(target, delay_seconds > 0), self.visible_after(delay_seconds)))
+    }
+
+    /// Sends on messages that the same command removes from their queues.
+    pub(super) fn forward(
+        &mut self,
+        held: &[(&Handle, Slot)],
+        group: Option<&str>,
+        (routes, visible_at): (Routes, Timestamp),
+    ) {
+        let (group, aged_from) = (hash_of_group(group), self.now);
+        let afresh = |(_, slot): &(&Handle, Slot)| {
+            let Slot { place, other_sharers, sent_at, .. } = *slot;
+            let mut fresh =
+                Slot { place, other_sharers, sent_at, aged_from, group, visible_at, ..Slot::default() };
+            fresh.set_notes(Notes { id_salt: slot.id_salt(), ..Notes::default() });
+            fresh
+        };
+        self.distribute(held.iter().map(afresh).collect(), routes);
+    }
+
+    /// Live readers are not stored, so this needs no record.
+    pub fn set_readers(&mut self, id: QueueId, readers: u32) {
+        self.queues.entry(id).and_modify(|queue| queue.readers = readers);
+    }
+}

@@ -1,0 +1,108 @@
+//! The two ends of a subscription's delivery loop.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use ackq_core::*;
+use ackq_delivery::net::{Dialer, Policy};
+use ackq_delivery::targets::{Endpoint, SigningKey, WebSocket, Webhook, Workflow, WorkflowSpec};
+use ackq_delivery::{Claim, Source, SourceError, Target};
+use async_trait::async_trait;
+
+use super::forwarder::{Forwarder, Runs};
+use super::record::{Reach, Record};
+use crate::service::{Project, Shared};
+
+/// A shorter claim could lapse before it is renewed.
+const LEASE_SECONDS_MIN: u32 = 5;
+/// A longer one would only keep messages waiting after a crash.
+const LEASE_SECONDS_MAX: u32 = 30;
+
+/// A project, for work that outlasts the request that started it.
+pub struct Standing {
+    service: Arc<Shared>,
+    name: ProjectName,
+}
+
+impl Standing {
+    fn of(project: &Project<'_>) -> Self {
+        Self { service: project.service.clone(), name: project.name.clone() }
+    }
+
+    pub fn project(&self) -> Project<'_> {
+        Project { service: &self.service, name: &self.name }
+    }
+}
+
+pub struct QueueSource {
+    standing: Standing,
+    queue: Arc<Queue>,
+    /// Set if the target may take a run at once.
+    runs: Option<Arc<Runs>>,
+}
+
+impl QueueSource {
+    pub fn new(project: &Project<'_>, queue: Arc<Queue>, runs: Option<Arc<Runs>>) -> Self {
+        Self { standing: Standing::of(project), queue, runs }
+    }
+}
+
+#[async_trait]
+impl Source for QueueSource {
+    type Receipt = Handle;
+
+    fn lease_seconds(&self) -> u32 {
+        self.queue.settings.visibility_timeout_seconds.clamp(LEASE_SECONDS_MIN, LEASE_SECONDS_MAX)
+    }
+
+    async fn claim(&self, max: usize, wait: Duration) -> Result<Vec<Claim<Handle>>, SourceError> {
+        let (wait, visibility_timeout_seconds) = (Some(wait), Some(self.lease_seconds()));
+        let request = Receive { wait, visibility_timeout_seconds, ..Receive::up_to(max) };
+        let messages =
+            self.standing.service.store.receive(&self.queue, &request).await.map_err(source_error)?;
+        self.runs.iter().for_each(|runs| runs.note(&messages));
+        Ok(messages.into_iter().filter_map(Claim::of_message).collect())
+    }
+
+    async fn settle(&self, receipts: &[Handle], how: &Settlement) -> Result<Vec<Failure>, SourceError> {
+        self.standing.project().settle(receipts, how).await.map_err(source_error)
+    }
+}
+
+fn source_error(Error { code, message }: Error) -> SourceError {
+    if code == ErrorCode::QueueNotFound { SourceError::Gone(message) } else { SourceError::Away(message) }
+}
+
+/// Opens nothing, and so also serves to check a record.
+pub fn target(project: &Project<'_>, record: &Record, runs: &Arc<Runs>) -> Result<Arc<dyn Target>> {
+    let endpoint = |url: &String| Endpoint {
+        url: url.clone(),
+        headers: record.headers.iter().map(|(name, Secret(value))| (name.clone(), value.clone())).collect(),
+        timeout: Duration::from_secs(record.timeout_seconds.into()),
+        dialer: Dialer::new(match record.reach {
+            Reach::Operator => Policy::NotLinkLocal,
+            Reach::Public => Policy::PublicOnly(project.service.allow_push_to.clone()),
+        }),
+    };
+    Ok(match &record.destination {
+        Destination::Webhook { webhook } => {
+            let current = record.secret.iter().map(|Secret(secret)| SigningKey::new(secret));
+            let retired =
+                record.retired.iter().map(|(Secret(secret), end)| Ok(SigningKey::new(secret)?.until(*end)));
+            Arc::new(Webhook::new(endpoint(webhook), current.chain(retired).collect::<Result<_>>()?)?)
+        }
+        Destination::WebSocket { ws } => Arc::new(WebSocket::new(endpoint(ws))?),
+        Destination::Workflow { workflow, temporal, task_queue, namespace } => {
+            let spec = WorkflowSpec {
+                workflow_type: workflow.clone(),
+                task_queue: task_queue.clone(),
+                namespace: namespace.clone(),
+                id_prefix: format!("{}.{}.", record.queue, record.name),
+            };
+            Arc::new(Workflow::new(endpoint(temporal), spec)?)
+        }
+        Destination::Queue { to_queue } => {
+            Arc::new(Forwarder { standing: Standing::of(project), to: to_queue.clone(), runs: runs.clone() })
+        }
+    })
+}

@@ -1,0 +1,247 @@
+//! A subscription as it is stored, secrets included, and how a request changes it.
+
+use std::collections::BTreeMap;
+
+use ackq_core::limits::HOUR_SECONDS;
+use ackq_core::*;
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+const VERSION: u32 = 1;
+const CONCURRENCY_MAX: u32 = 1000;
+const RATE_MAX: u32 = 1_000_000;
+const TIMEOUT_SECONDS_DEFAULT: u32 = 30;
+/// Rotations in quick succession each keep their old secret signing, up to this many.
+const RETIRED_SECRETS_MAX: usize = 5;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Record {
+    version: u32,
+    pub name: SubscriptionName,
+    pub queue: QueueName,
+    /// Set if it copies.
+    pub backlog: Option<QueueName>,
+    pub destination: Destination,
+    pub reach: Reach,
+    pub secret: Option<Secret>,
+    /// Earlier secrets, each with the time until which it signs. Oldest first.
+    pub retired: Vec<(Secret, Timestamp)>,
+    pub headers: BTreeMap<String, Secret>,
+    pub concurrency: u32,
+    pub rate_per_second: Option<u32>,
+    pub timeout_seconds: u32,
+    pub paused: bool,
+    created_at: Timestamp,
+}
+
+/// The addresses open to whoever named a subscription's target.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Reach {
+    /// Any but link-local ones.
+    Operator,
+    /// Public ones over TLS, and those that the server was started to allow.
+    Public,
+}
+
+/// In the form that Standard Webhooks libraries take.
+pub fn new_secret() -> Secret {
+    Secret(format!("whsec_{}", STANDARD.encode(rand::random::<[u8; 32]>())))
+}
+
+impl Record {
+    /// It has no backlog yet.
+    pub fn new(queue: &QueueName, spec: &SubscriptionSpec, reach: Reach, now: Timestamp) -> Result<Self> {
+        let name = spec.name.clone().ok_or_else(|| Error::invalid("a new subscription needs a name"))?;
+        let destination = destination(spec, None)?;
+        let concurrency = match destination {
+            Destination::Webhook { .. } | Destination::Workflow { .. } => 10,
+            // These are answered many at a time, by one pong or one sync.
+            Destination::WebSocket { .. } | Destination::Queue { .. } => 100,
+        };
+        let blank = Self {
+            version: VERSION,
+            name,
+            queue: queue.clone(),
+            backlog: None,
+            destination,
+            reach,
+            secret: None,
+            retired: Vec::new(),
+            headers: BTreeMap::new(),
+            concurrency,
+            rate_per_second: None,
+            timeout_seconds: TIMEOUT_SECONDS_DEFAULT,
+            paused: false,
+            created_at: now,
+        };
+        blank.with(&SubscriptionSpec { copy: None, ..spec.clone() })
+    }
+
+    /// The parser's complaint is left out, since it could quote a secret.
+    pub fn parse(text: &str) -> Result<Self> {
+        let record = serde_json::from_str::<Self>(text).ok().filter(|record| record.version == VERSION);
+        let record = record.ok_or_else(|| {
+            Error::new(ErrorCode::Internal, "a subscription's record is damaged, or was made by a newer ackq")
+        })?;
+        record.check().map(|()| record)
+    }
+
+    pub fn to_text(&self) -> String {
+        serde_json::to_string(self).expect("a record has only text for keys")
+    }
+
+    pub fn is_webhook(&self) -> bool {
+        matches!(self.destination, Destination::Webhook { .. })
+    }
+
+    pub fn link(&self) -> Link {
+        let to = if let Destination::Queue { to_queue } = &self.destination {
+            Some(to_queue.clone())
+        } else {
+            None
+        };
+        let held = self.paused || self.rate_per_second.is_some();
+        Link { name: self.name.clone(), backlog: self.backlog.clone(), to, held }
+    }
+
+    /// This subscription once `spec` is laid over it.
+    pub fn with(&self, spec: &SubscriptionSpec) -> Result<Self> {
+        if spec.name.as_ref().is_some_and(|name| *name != self.name) {
+            return Err(Error::invalid("a subscription's name cannot be changed"));
+        }
+        if spec.copy.is_some_and(|copy| copy != self.backlog.is_some()) {
+            return Err(Error::invalid("whether a subscription copies cannot be changed; make another"));
+        }
+        let destination = destination(spec, Some(&self.destination))?;
+        let mut headers = self.headers.clone();
+        headers.retain(|kept, _| !spec.headers.keys().any(|name| name.eq_ignore_ascii_case(kept)));
+        // Otherwise anyone who may change the URL could have the values sent to them.
+        if let Some(kept) =
+            headers.keys().next().filter(|_| origin(&destination) != origin(&self.destination))
+        {
+            return Err(Error::invalid(format!(
+                "the header {} is not carried over to another host: give it again, or remove it",
+                quoted(kept)
+            )));
+        }
+        headers.extend(spec.headers.iter().filter_map(|(name, value)| Some((name.clone(), value.clone()?))));
+        let mut changed = Self {
+            destination,
+            headers,
+            concurrency: spec.concurrency.unwrap_or(self.concurrency),
+            rate_per_second: spec.rate_per_second.unwrap_or(self.rate_per_second),
+            timeout_seconds: spec.timeout_seconds.unwrap_or(self.timeout_seconds),
+            paused: spec.paused.unwrap_or(self.paused),
+            ..self.clone()
+        };
+        if spec.secret.is_some() && spec.secret != self.secret {
+            (changed.secret, changed.retired) = (spec.secret.clone(), Vec::new());
+        }
+        changed.check().map(|()| changed)
+    }
+
+    fn check(&self) -> Result<()> {
+        check_range("concurrency", self.concurrency, 1..=CONCURRENCY_MAX)?;
+        check_range("ratePerSecond", self.rate_per_second.unwrap_or(1), 1..=RATE_MAX)?;
+        check_range("timeoutSeconds", self.timeout_seconds, 1..=HOUR_SECONDS)?;
+        if self.secret.is_some() && !self.is_webhook() {
+            return Err(Error::invalid("only a webhook is signed, so only a webhook has a secret"));
+        }
+        if matches!(self.destination, Destination::Queue { .. }) && !self.headers.is_empty() {
+            return Err(Error::invalid("a subscription that forwards to a queue sends no headers"));
+        }
+        Ok(())
+    }
+
+    /// The secrets that still sign once the present one is replaced.
+    pub fn retired_after_rotation(&self, now: Timestamp, until: Timestamp) -> Vec<(Secret, Timestamp)> {
+        let earlier = self.retired.iter().filter(|(_, until)| *until > now).cloned();
+        let mut retired: Vec<_> = earlier.chain(self.secret.clone().map(|secret| (secret, until))).collect();
+        retired.split_off(retired.len().saturating_sub(RETIRED_SECRETS_MAX))
+    }
+
+    pub fn into_reply(
+        mut self,
+        dead_letter_queue: Option<QueueName>,
+        status: SubscriptionStatus,
+        now: Timestamp,
+    ) -> SubscriptionReply {
+        if let Destination::Webhook { webhook: url }
+        | Destination::WebSocket { ws: url }
+        | Destination::Workflow { temporal: url, .. } = &mut self.destination
+        {
+            hide_credentials(url);
+        }
+        SubscriptionReply {
+            name: self.name,
+            queue: self.queue,
+            destination: self.destination,
+            copy: self.backlog.is_some(),
+            secret: None,
+            previous_secret_until: self.retired.last().map(|(_, until)| *until).filter(|until| *until > now),
+            headers: self.headers.into_keys().collect(),
+            concurrency: self.concurrency,
+            rate_per_second: self.rate_per_second,
+            timeout_seconds: self.timeout_seconds,
+            paused: self.paused,
+            backlog_queue: self.backlog,
+            dead_letter_queue,
+            status,
+            created_at: self.created_at,
+        }
+    }
+}
+
+fn destination(spec: &SubscriptionSpec, current: Option<&Destination>) -> Result<Destination> {
+    let kept = match current {
+        Some(Destination::Workflow { workflow, temporal, task_queue, namespace }) => {
+            [workflow, temporal, task_queue, namespace].map(Some)
+        }
+        _ => [None; 4],
+    };
+    let mut parts = [&spec.workflow, &spec.temporal, &spec.task_queue, &spec.namespace].map(Clone::clone);
+    let names_workflow = parts.iter().any(Option::is_some);
+    parts.iter_mut().zip(kept).for_each(|(part, kept)| *part = part.take().or(kept.cloned()));
+    let one_of = || Error::invalid("a subscription needs exactly one of webhook, ws, workflow and toQueue");
+    let asked = match (spec.webhook.clone(), spec.ws.clone(), &spec.to_queue, names_workflow) {
+        (None, None, None, false) => current.cloned().ok_or_else(one_of)?,
+        (Some(webhook), None, None, false) => Destination::Webhook { webhook },
+        (None, Some(ws), None, false) => Destination::WebSocket { ws },
+        (None, None, Some(to), false) => Destination::Queue { to_queue: to.parse()? },
+        (None, None, None, true) => {
+            let [Some(workflow), Some(temporal), Some(task_queue), namespace] = parts else {
+                return Err(Error::invalid("workflow, temporal and taskQueue are given together"));
+            };
+            let namespace = namespace.unwrap_or_else(|| "default".into());
+            Destination::Workflow { workflow, temporal, task_queue, namespace }
+        }
+        _ => return Err(one_of()),
+    };
+    if current.is_some_and(|current| std::mem::discriminant(current) != std::mem::discriminant(&asked)) {
+        return Err(Error::invalid("a subscription keeps its kind of target; make another"));
+    }
+    Ok(asked)
+}
+
+fn origin(destination: &Destination) -> Option<url::Origin> {
+    match destination {
+        Destination::Webhook { webhook: url }
+        | Destination::WebSocket { ws: url }
+        | Destination::Workflow { temporal: url, .. } => Url::parse(url).ok().map(|url| url.origin()),
+        Destination::Queue { .. } => None,
+    }
+}
+
+/// A URL's user and password become a header, and so are as secret as any other.
+fn hide_credentials(text: &mut String) {
+    if let Ok(mut url) = Url::parse(text)
+        && (!url.username().is_empty() || url.password().is_some())
+        && url.set_password(None).and(url.set_username("***")).is_ok()
+    {
+        *text = url.into();
+    }
+}

@@ -1,0 +1,185 @@
+//! Keeps one delivery loop running for each stored subscription that is not paused.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use ackq_core::{Document, Error, ErrorCode, ProjectName, Result, SUBSCRIPTION_KIND};
+use ackq_delivery::{DeliveryLoop, Event, Options, Progress, Status};
+use parking_lot::Mutex;
+use tokio::sync::{Notify, oneshot};
+use tokio::task::JoinHandle;
+
+use super::ends::{self, QueueSource};
+use super::record::Record;
+use crate::service::{Project, Shared};
+
+/// How long a delivery may go on once its subscription is changed or the server stops.
+const DRAIN: Duration = Duration::from_secs(5);
+const RETRY: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
+pub struct Runners {
+    /// Held from reading the records to acting on them, so that an older reading never undoes a newer one.
+    turn: tokio::sync::Mutex<()>,
+    state: Mutex<State>,
+    /// Rung when the loops may not match the records.
+    stale: Notify,
+}
+
+#[derive(Default)]
+struct State {
+    /// By the project and key of the record.
+    runners: BTreeMap<(ProjectName, String), Runner>,
+    /// The loops of deleted subscriptions, until they have drained.
+    leaving: Vec<JoinHandle<()>>,
+}
+
+#[derive(Default)]
+struct Runner {
+    /// The record that it was last brought up to.
+    text: String,
+    status: Status,
+    /// Dropping it stops the loop.
+    stop: Option<oneshot::Sender<()>>,
+    task: Option<JoinHandle<()>>,
+}
+
+impl Runners {
+    pub fn progress(&self, record: &Document) -> Progress {
+        let key = (record.project.clone(), record.key.clone());
+        self.state.lock().runners.get(&key).map(|runner| runner.status.read()).unwrap_or_default()
+    }
+}
+
+/// A request may be dropped after its change is stored, and the loops must follow all the same.
+struct RingUnlessDone<'a>(Option<&'a Notify>);
+
+impl Drop for RingUnlessDone<'_> {
+    fn drop(&mut self) {
+        self.0.inspect(|stale| stale.notify_one());
+    }
+}
+
+impl Shared {
+    /// Makes a change, and returns once the loops follow it.
+    pub(in crate::service) async fn changing_subscriptions<T>(
+        self: &Arc<Self>,
+        change: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
+        let mut ring = RingUnlessDone(Some(&self.runners.stale));
+        let outcome = change.await?;
+        if self.follow_records().await.is_ok() {
+            ring.0.take();
+        }
+        Ok(outcome)
+    }
+
+    /// Runs the subscriptions until the server stops, and then lets them drain.
+    pub(in crate::service) async fn run_subscriptions(self: &Arc<Self>) {
+        let follow = async {
+            loop {
+                match self.follow_records().await {
+                    Ok(()) => self.runners.stale.notified().await,
+                    Err(_) => tokio::time::sleep(RETRY).await,
+                }
+            }
+        };
+        tokio::select! {
+            () = follow => {}
+            _ = self.stopping.wait() => {}
+        }
+        let _turn = self.runners.turn.lock().await;
+        let State { runners, mut leaving } = std::mem::take(&mut *self.runners.state.lock());
+        leaving.extend(runners.into_values().filter_map(|runner| runner.task));
+        futures_util::future::join_all(leaving).await;
+    }
+
+    async fn follow_records(self: &Arc<Self>) -> Result<()> {
+        let _turn = self.runners.turn.lock().await;
+        if self.stopping.initialized() {
+            return Ok(());
+        }
+        let documents = self.store.documents(SUBSCRIPTION_KIND).await?.into_iter();
+        let mut records: BTreeMap<_, _> = documents
+            .filter_map(|document| Some(((document.project, document.key), document.value?)))
+            .collect();
+        {
+            let State { runners, leaving } = &mut *self.runners.state.lock();
+            leaving.retain(|task| !task.is_finished());
+            let deleted = runners.extract_if(.., |key, _| !records.contains_key(key));
+            leaving.extend(deleted.filter_map(|(_, runner)| runner.task));
+            records.retain(|key, text| runners.get(key).is_none_or(|runner| runner.text != *text));
+        }
+        for (key, text) in records {
+            let planned = match plan(&Project { service: self, name: &key.0 }, &text).await {
+                Err(error) if error.code == ErrorCode::Unavailable => return Err(error),
+                planned => planned,
+            };
+            self.runners.state.lock().runners.entry(key).or_default().restart(text, planned);
+        }
+        Ok(())
+    }
+}
+
+/// None for a subscription that is paused.
+async fn plan(project: &Project<'_>, text: &str) -> Result<Option<DeliveryLoop<QueueSource>>> {
+    let record = Record::parse(text)?;
+    if record.paused {
+        return Ok(None);
+    }
+    let label = format!("the subscription \"{}\" of \"{}\"", record.name, record.queue);
+    let placed = |error: Error| error.at(&label);
+    let queue =
+        project.queue(record.backlog.as_ref().unwrap_or(&record.queue).as_str()).await.map_err(placed)?;
+    let options = Options {
+        concurrency: record.concurrency as usize,
+        rate_per_second: record.rate_per_second.map(f64::from),
+        until_empty: false,
+        drain: DRAIN,
+    };
+    let runs = Arc::default();
+    let target = ends::target(project, &record, &runs).map_err(placed)?;
+    let takes_runs = queue.is_fifo() && record.link().to.is_some() && record.rate_per_second.is_none();
+    let delivery =
+        DeliveryLoop::new(QueueSource::new(project, queue, takes_runs.then_some(runs)), target, options);
+    Ok(Some(delivery.on_event(move |event| log(&label, event))))
+}
+
+impl Runner {
+    /// The new loop waits for the old one, so that the two together keep the order and the concurrency.
+    fn restart(&mut self, text: String, planned: Result<Option<DeliveryLoop<QueueSource>>>) {
+        (self.text, self.stop) = (text, None);
+        let delivery = match planned {
+            Ok(Some(delivery)) => delivery.report_to(self.status.clone()),
+            Ok(None) => return,
+            Err(error) => {
+                tracing::error!("a subscription cannot run: {error}");
+                return self.status.note_error(&error.message);
+            }
+        };
+        let ((stop, stopped), earlier, status) = (oneshot::channel(), self.task.take(), self.status.clone());
+        self.stop = Some(stop);
+        self.task = Some(tokio::spawn(async move {
+            if let Some(earlier) = earlier {
+                let _ = earlier.await;
+            }
+            if let Err(halted) = delivery.run(async { _ = stopped.await }).await {
+                status.note_error(&halted.0);
+            }
+        }));
+    }
+}
+
+/// One message's failure is kept with the message, and shown in the status.
+fn log(label: &str, event: Event<'_>) {
+    match event {
+        Event::TargetDown { reason } => tracing::warn!(reason, "{label} waits for its target"),
+        Event::TargetBack => tracing::info!("{label} delivers again"),
+        Event::SourceAway { reason } => tracing::warn!(reason, "{label} cannot claim messages"),
+        Event::Unacknowledged { count, reason } => {
+            tracing::warn!(count, reason, "{label} may deliver some messages again");
+        }
+        _ => {}
+    }
+}
