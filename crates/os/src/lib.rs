@@ -2,11 +2,13 @@
 
 mod detach;
 mod open_files;
+mod output;
 mod process_group;
 mod signals;
 
 pub use detach::spawn_detached;
 pub use open_files::raise_open_file_limit;
+pub use output::output_closed;
 pub use process_group::ProcessGroup;
 pub use signals::stop_signal;
 

@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
-use http::header::RETRY_AFTER;
+use http::header::{CONTENT_LENGTH, RETRY_AFTER};
 use http::{HeaderMap, Method, Request, StatusCode, Uri};
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
@@ -71,8 +71,10 @@ impl Poster {
     }
 
     /// Gives any reply, whatever its status; no redirect is followed.
-    pub async fn post(&self, uri: Uri, headers: HeaderMap, body: Bytes) -> Result<Reply, Outcome> {
+    pub async fn post(&self, uri: Uri, mut headers: HeaderMap, body: Bytes) -> Result<Reply, Outcome> {
         let address = self.address();
+        // Hyper leaves it out for an empty body, which some servers refuse.
+        headers.insert(CONTENT_LENGTH, body.len().into());
         let mut request = Request::new(Full::new(body));
         (*request.method_mut(), *request.uri_mut(), *request.headers_mut()) = (Method::POST, uri, headers);
         let connection = capture_connection(&mut request);

@@ -208,7 +208,7 @@ impl<'a, S: Source> Engine<'a, S> {
         if claims.is_empty() {
             if self.setup.options.until_empty && self.asked.was_idle {
                 self.begin_drain();
-            } else if !was_away && !(self.setup.options.until_empty && self.is_idle()) {
+            } else if !(was_away || (self.setup.options.until_empty && self.is_idle())) {
                 self.claim_at = self.asked.ticket.at + EMPTY_CLAIM_INTERVAL;
             }
         } else if matches!(self.phase, Phase::Delivering) && self.pace.is_current(self.asked.ticket) {

@@ -16,6 +16,8 @@ pub(super) const PATIENCE: Duration = Duration::from_secs(30);
 /// Failures with different reasons cannot share a call.
 const CALLS_AT_ONCE: usize = 32;
 
+type Answer = Result<Vec<Failure>, SourceError>;
+
 /// One call's worth.
 pub(super) struct Batch<R> {
     pub how: Settlement,
@@ -26,7 +28,7 @@ pub(super) struct Batch<R> {
 
 pub(super) struct Round<R> {
     pub began_at: Instant,
-    pub answers: Vec<(Batch<R>, Result<Vec<Failure>, SourceError>)>,
+    pub answers: Vec<(Batch<R>, Answer)>,
 }
 
 pub(super) struct Outbox<R>(Vec<Batch<R>>);
@@ -78,10 +80,7 @@ pub(super) async fn send<S: Source>(source: &S, batches: Vec<Batch<S::Receipt>>)
     Round { began_at, answers: stream::iter(calls).buffer_unordered(CALLS_AT_ONCE).collect().await }
 }
 
-async fn call<S: Source>(
-    source: &S,
-    batch: Batch<S::Receipt>,
-) -> (Batch<S::Receipt>, Result<Vec<Failure>, SourceError>) {
+async fn call<S: Source>(source: &S, batch: Batch<S::Receipt>) -> (Batch<S::Receipt>, Answer) {
     let answer = within(PATIENCE, source.settle(&batch.receipts, &batch.how)).await;
     (batch, answer)
 }

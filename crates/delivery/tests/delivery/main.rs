@@ -1,0 +1,9 @@
+//! The loop on tokio's paused clock, and the targets against servers on loopback.
+
+#[cfg(unix)]
+mod command;
+mod fakes;
+mod peers;
+mod run;
+mod webhook;
+mod websocket;
