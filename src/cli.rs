@@ -128,6 +128,11 @@ mod tests {
         for command in Cli::command().get_subcommands() {
             let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
             assert!(help.contains(&format!("ackq {}", command.get_name())), "{}", command.get_name());
+            for inner in command.get_subcommands() {
+                let help = inner.get_after_help().map(ToString::to_string).unwrap_or_default();
+                let words = format!("ackq {} {}", command.get_name(), inner.get_name());
+                assert!(help.contains(&words), "{words}");
+            }
         }
     }
 }

@@ -39,6 +39,8 @@ fn advice(error: &ClientError) -> Option<&'static str> {
             ErrorCode::Unauthorized => "Give the server's token with --token or ACKQ_TOKEN.",
             ErrorCode::ProjectNotFound => "Check --project and ACKQ_PROJECT.",
             ErrorCode::QueueNotFound => "`ackq list` shows the queues, and `ackq create` makes one.",
+            ErrorCode::SubscriptionNotFound => "`ackq subscriptions list QUEUE` shows the subscriptions.",
+            ErrorCode::ReaderTooSlow => "A subscription keeps messages for a reader that cannot keep up.",
             ErrorCode::RedriveRunning => "Watch it with --status, or end it with --cancel.",
             ErrorCode::StorageFull => "Free some space on the server's disk, or drain a queue.",
             _ => return None,

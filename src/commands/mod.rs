@@ -1,5 +1,7 @@
 //! The commands, each with its flags beside its code.
 
+mod consume;
+mod create;
 mod filters;
 mod peek;
 mod purge;
@@ -12,6 +14,7 @@ mod send;
 mod server;
 mod settings;
 mod start;
+mod subscriptions;
 mod transfer;
 
 use anyhow::Result;
@@ -48,8 +51,8 @@ pub enum ClientCommand {
     #[command(after_help = examples("ackq health"))]
     Health,
     /// Make a queue
-    #[command(after_help = examples(queues::CREATE_EXAMPLES))]
-    Create(queues::Create),
+    #[command(after_help = examples(create::EXAMPLES))]
+    Create(create::Create),
     /// Change a queue's settings
     #[command(after_help = examples(queues::UPDATE_EXAMPLES))]
     Update(queues::Update),
@@ -74,7 +77,7 @@ pub enum ClientCommand {
     /// Send a message, or a stream of them from standard input or a file
     #[command(after_help = examples(send::EXAMPLES))]
     Send(send::Send),
-    /// Claim messages and print them; nothing is deleted without --ack
+    /// Claim messages and print them, deleting nothing without --ack; or listen to a broadcast queue
     #[command(after_help = examples(receive::EXAMPLES))]
     Receive(receive::Receive),
     /// Acknowledge messages, which deletes them
@@ -89,6 +92,12 @@ pub enum ClientCommand {
     /// Move a dead-letter queue's messages back to where they came from
     #[command(after_help = examples(redrive::EXAMPLES))]
     Redrive(redrive::Redrive),
+    /// Run a command once for each message; exit 0 acknowledges it
+    #[command(after_help = examples(consume::EXAMPLES))]
+    Consume(consume::Consume),
+    /// Have the server push a queue's messages somewhere
+    #[command(subcommand, after_help = examples(subscriptions::EXAMPLES))]
+    Subscriptions(subscriptions::Subscriptions),
     /// Save the whole server, or the project that --project names, as JSON Lines
     #[command(after_help = examples("ackq export backup.jsonl\nackq export --freeze | gzip > move.jsonl.gz"))]
     Export(transfer::Export),
@@ -137,6 +146,8 @@ impl ClientCommand {
             Self::ChangeVisibility(change) => change.run(context).await,
             Self::Peek(peek) => peek.run(context).await,
             Self::Redrive(redrive) => redrive.run(context).await,
+            Self::Consume(consume) => consume.run(context).await,
+            Self::Subscriptions(command) => command.run(context).await,
             Self::Export(export) => export.run(context).await,
             Self::Import(import) => import.run(context).await,
         }

@@ -1,53 +1,23 @@
-//! `create`, `update`, `pause`, `resume`, `get`, `list` and `delete`.
+//! `update`, `pause`, `resume`, `get`, `list` and `delete`.
 
 use ackq_client::{Client, QueueQuery, QueueReply};
+use ackq_core::QueueSpec;
 use ackq_core::limits::BATCH_ITEMS_MAX;
-use ackq_core::{QueueSpec, QueueType};
 use anyhow::Result;
 use clap::Args;
 use serde_json::json;
 
-use super::settings::{SettingFlags, blame_flags, describe, tags, with_flag_names};
+use super::settings::{SettingFlags, blame_flags, describe, owner, tags, with_flag_names};
+use super::subscriptions::copies_held;
 use crate::cli::QueueArg;
 use crate::context::Context;
 use crate::failure::usage;
 use crate::output::{Cell, confirm, human};
 use crate::values;
 
-pub const CREATE_EXAMPLES: &str = "\
-ackq create jobs --max-receives 3 --visibility-timeout 5m
-ackq create orders.fifo --content-dedup --tag team=shop";
-
 pub const UPDATE_EXAMPLES: &str = "\
 ackq update jobs --retention 7d --retry-delay 5s..10m
 ackq update jobs --no-dead-letter-queue --untag team";
-
-#[derive(Args)]
-pub struct Create {
-    #[command(flatten)]
-    queue: QueueArg,
-    /// The queue's type; a name that ends in .fifo implies fifo [default: standard]
-    #[arg(long = "type", value_name = "standard|fifo", value_parser = values::word::<QueueType>)]
-    kind: Option<QueueType>,
-    /// Short for --type fifo
-    #[arg(long, conflicts_with = "kind")]
-    fifo: bool,
-    #[command(flatten)]
-    settings: SettingFlags,
-}
-
-impl Create {
-    pub async fn run(self, Context { client, printer, .. }: &Context) -> Result<()> {
-        let kind = self.kind.or(self.fifo.then_some(QueueType::Fifo));
-        let spec = QueueSpec { kind, ..self.settings.into_spec() };
-        let (queue, is_new) = client.create_queue(self.queue.as_str(), spec).await.map_err(blame_flags)?;
-        printer.remark(match is_new {
-            true => format!("Created {}.", queue.name),
-            false => format!("{} exists already.", queue.name),
-        });
-        printer.one(&queue, describe(&queue))
-    }
-}
 
 #[derive(Args)]
 pub struct Update {
@@ -80,6 +50,12 @@ impl Update {
         }
         if let Some(Some(seconds)) = spec.retention_seconds {
             confirm_retention(&client.queue(self.queue.as_str()).await?, seconds, self.yes)?;
+            // Backlogs follow their queue's retention.
+            for subscription in client.subscriptions(self.queue.as_str()).await? {
+                if let Some(backlog) = subscription.backlog_queue {
+                    confirm_retention(&client.queue(backlog.as_str()).await?, seconds, self.yes)?;
+                }
+            }
         }
         let queue = client.update_queue(self.queue.as_str(), &spec).await.map_err(blame_flags)?;
         printer.one(&queue, describe(&queue))
@@ -123,13 +99,21 @@ pub struct List {
     /// Only queues with this tag; repeatable
     #[arg(long, value_name = "KEY[=VALUE]", value_parser = values::key_or_pair)]
     tag: Vec<(String, Option<String>)>,
+    /// Also list subscriptions' backlogs, and their dead-letter queues
+    #[arg(long)]
+    backlogs: bool,
 }
 
 impl List {
     pub async fn run(self, Context { client, printer, .. }: &mut Context) -> Result<()> {
         let is_filtered = self.prefix.is_some() || !self.tag.is_empty();
         let mut is_empty = true;
-        let query = QueueQuery { prefix: self.prefix, tags: self.tag, ..QueueQuery::default() };
+        let query = QueueQuery {
+            prefix: self.prefix,
+            tags: self.tag,
+            backlogs: self.backlogs,
+            ..QueueQuery::default()
+        };
         each_page(client, query, |queues| {
             is_empty &= queues.is_empty();
             printer.rows(queues, row)
@@ -174,6 +158,7 @@ fn row(queue: &QueueReply) -> Vec<Cell> {
         Cell::number("DAMAGED", (stats.damaged > 0).then_some(stats.damaged)),
         Cell::text("OLDEST", stats.oldest_age_seconds.map(human::age).unwrap_or_default()),
         Cell::text("DEAD LETTERS", settings.dead_letter_queue.as_ref().map_or("", |name| name.as_str())),
+        Cell::text("SUBSCRIPTION", queue.owner.as_ref().map(owner).unwrap_or_default()),
         Cell::fill("TAGS", tags(queue)),
     ]
 }
@@ -190,7 +175,8 @@ pub struct Delete {
 impl Delete {
     pub async fn run(self, Context { client, printer, .. }: &Context) -> Result<()> {
         let QueueReply { id, name, stats, .. } = client.queue(self.queue.as_str()).await?;
-        let messages = stats.counts.total() + stats.damaged;
+        let copies: u64 = client.subscriptions(&id.to_string()).await?.iter().map(copies_held).sum();
+        let messages = stats.counts.total() + stats.damaged + copies;
         if messages > 0 {
             confirm(&format!("delete {name} and its {}", human::count(messages, "message")), self.yes)?;
         }

@@ -1,7 +1,7 @@
 //! A queue's settings: as flags, and as a person reads them.
 
 use ackq_client::{Error, QueueReply};
-use ackq_core::{DedupScope, ErrorCode, QueueName, QueueSpec, QueueType, RetryDelay};
+use ackq_core::{DedupScope, ErrorCode, Owner, QueueName, QueueSpec, QueueType, RetryDelay};
 use bytesize::ByteSize;
 use clap::Args;
 
@@ -86,6 +86,10 @@ const FLAGS: &[(&str, &str)] = &[
     ("contentDedup", "--content-dedup"),
     ("dedupScope", "--dedup-scope"),
     ("dedupWindowSeconds", "--dedup-window (in seconds)"),
+    ("toQueue", "--to-queue"),
+    ("taskQueue", "--task-queue"),
+    ("ratePerSecond", "--rate"),
+    ("timeoutSeconds", "--timeout (in seconds)"),
     ("groupId", "--group"),
     ("dedupId", "--dedup-id"),
     ("an idempotency key makes", "--idempotency-key makes"),
@@ -104,6 +108,9 @@ pub fn blame_flags(mut error: Error) -> anyhow::Error {
             ErrorCode::QueueExists => {
                 *message += "\n`ackq update` changes the settings of a queue that exists."
             }
+            ErrorCode::SubscriptionExists => {
+                *message += "\n`ackq subscriptions update` changes one that exists."
+            }
             _ => {}
         }
     }
@@ -115,6 +122,7 @@ pub fn describe(queue: &QueueReply) -> String {
     let duration = |seconds: u32| human::duration(seconds.into());
     let [ready, in_flight, delayed] =
         [stats.counts.ready, stats.counts.in_flight, stats.counts.delayed].map(human::number);
+    let keeps = queue.kind != QueueType::Broadcast;
     let if_any = |count| (count > 0).then(|| human::number(count));
     let dead_letters = settings.dead_letter_queue.as_ref().zip(settings.max_receives);
     let dead_letters =
@@ -130,23 +138,33 @@ pub fn describe(queue: &QueueReply) -> String {
         ("Name", Some(queue.name.to_string())),
         ("ID", Some(queue.id.to_string())),
         ("Type", Some(queue.kind.to_string())),
+        ("Subscription", queue.owner.as_ref().map(owner)),
         ("Paused", settings.paused.then(|| "yes: sends go on, and nothing is handed out".into())),
-        ("Messages", Some(format!("{ready} ready, {in_flight} in flight, {delayed} delayed"))),
+        ("Messages", keeps.then(|| format!("{ready} ready, {in_flight} in flight, {delayed} delayed"))),
+        ("Live readers", stats.readers.map(|count| human::number(count.into()))),
         ("Oldest", stats.oldest_age_seconds.map(human::age)),
         ("Expired", if_any(stats.expired)),
         ("Damaged", if_any(stats.damaged)),
         ("Visibility timeout", Some(duration(settings.visibility_timeout_seconds))),
-        ("Delay", Some(duration(settings.delay_seconds))),
-        ("Wait", Some(duration(settings.wait_seconds))),
+        ("Delay", keeps.then(|| duration(settings.delay_seconds))),
+        ("Wait", keeps.then(|| duration(settings.wait_seconds))),
         ("Retention", Some(settings.retention_seconds.map_or("keep".into(), duration))),
         ("Max message size", Some(ByteSize(settings.max_message_bytes.into()).to_string())),
-        ("Dead-letter queue", Some(dead_letters.unwrap_or("none".into()))),
+        ("Dead-letter queue", keeps.then(|| dead_letters.unwrap_or("none".into()))),
+        (
+            "Max receives",
+            settings.max_receives.filter(|_| !keeps).map(|count| format!("{count}, for each copy")),
+        ),
         ("Retry delay", Some(format!("{}..{}", duration(min_seconds), duration(max_seconds)))),
         ("Deduplication", (queue.kind == QueueType::Fifo).then_some(deduplication)),
         ("Tags", (!settings.tags.is_empty()).then(|| tags(queue))),
         ("Created", Some(human::time(queue.created_at))),
     ];
     human::details(&fields.into_iter().filter_map(|(name, value)| Some((name, value?))).collect::<Vec<_>>())
+}
+
+pub fn owner(Owner { queue, subscription }: &Owner) -> String {
+    format!("{queue}/{subscription}")
 }
 
 pub fn tags(queue: &QueueReply) -> String {

@@ -31,6 +31,7 @@ pub struct Printer {
     /// A table or JSON: what is not a message has no body.
     format: Format,
     wants_bodies: bool,
+    was_asked: bool,
     is_terminal: bool,
     table: Table,
 }
@@ -43,9 +44,15 @@ impl Printer {
         Self {
             format: asked.filter(|format| *format != Format::Body).unwrap_or(usual),
             wants_bodies: asked == Some(Format::Body),
+            was_asked: asked.is_some(),
             is_terminal,
             table: Table::new(width),
         }
+    }
+
+    /// Prints messages as bare bodies, unless `--output` says otherwise.
+    pub fn prefer_bodies(&mut self) {
+        self.wants_bodies |= !self.was_asked;
     }
 
     pub fn is_table(&self) -> bool {

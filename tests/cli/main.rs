@@ -1,8 +1,13 @@
 //! The command line, end to end: the built binary against itself as the server.
 #![cfg(unix)]
 
+mod broadcast;
+mod consume;
 mod dead_letters;
+mod forwarding;
+mod hook;
 mod lifecycle;
+mod push;
 mod queues;
 mod receive;
 mod relay;
@@ -11,6 +16,7 @@ mod send;
 mod shell;
 #[path = "../support/mod.rs"]
 mod support;
+mod temporal;
 mod terminal;
 mod transfer;
 mod usage;

@@ -8,19 +8,13 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use serde_json::{Value, json};
-use support::Server;
+use support::{Server, tool};
 use tempfile::TempDir;
 
 const TOKEN: &str = "a-root-token-for-tests";
 
 fn here(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/sqs_clients").join(name)
-}
-
-fn tool(path: &str) -> PathBuf {
-    let tool = Path::new(env!("CARGO_MANIFEST_DIR")).join("target/tools").join(path);
-    assert!(tool.exists(), "{} is missing: run scripts/install-tools", tool.display());
-    tool
 }
 
 /// Gives its standard output, and fails the test unless it succeeds.

@@ -5,7 +5,7 @@
 
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
@@ -24,6 +24,13 @@ pub fn isolated(mut command: Command, home: &Path) -> Command {
     }
     command.env("ACKQ_HOME", home).stdin(Stdio::null());
     command
+}
+
+/// A program under `target/tools`.
+pub fn tool(path: &str) -> PathBuf {
+    let tool = Path::new(env!("CARGO_MANIFEST_DIR")).join("target/tools").join(path);
+    assert!(tool.exists(), "{} is missing: run scripts/install-tools", tool.display());
+    tool
 }
 
 /// Polls until `condition` holds, and fails the test after a minute.
@@ -52,7 +59,7 @@ impl Server {
     pub fn start_with(flags: &[&str]) -> Self {
         let home = TempDir::new().unwrap();
         let flags: Vec<_> = flags.iter().map(|flag| flag.to_string()).collect();
-        let (process, url) = launch(home.path(), 0, &flags);
+        let (process, url) = launch(ackq(home.path()), home.path(), 0, &flags);
         Self { process, url, flags, home }
     }
 
@@ -97,8 +104,13 @@ impl Server {
 
     /// Kills the server if it runs, and starts it again on the same port and store.
     pub fn restart(&mut self) {
+        self.restart_as(ackq(self.home()));
+    }
+
+    /// The same, with a `command` that takes the binary's arguments and becomes it.
+    pub fn restart_as(&mut self, command: Command) {
         self.kill();
-        (self.process, _) = launch(self.home(), self.port(), &self.flags);
+        (self.process, _) = launch(command, self.home(), self.port(), &self.flags);
     }
 }
 
@@ -110,9 +122,8 @@ impl Drop for Server {
 
 const LOG: &str = "stderr.log";
 
-fn launch(home: &Path, port: u16, flags: &[String]) -> (Child, String) {
+fn launch(mut command: Command, home: &Path, port: u16, flags: &[String]) -> (Child, String) {
     let log = File::options().create(true).append(true).open(home.join(LOG)).unwrap();
-    let mut command = ackq(home);
     command.args(["start", "--port", &port.to_string()]).args(flags).stdout(Stdio::piped()).stderr(log);
     let mut process = command.spawn().unwrap();
     let mut line = String::new();

@@ -24,21 +24,26 @@
 mod client;
 mod endpoint;
 mod error;
+mod live;
 mod messages;
 mod queues;
 mod retry;
 mod sender;
 mod server;
+mod subscriptions;
 
 pub use ackq_core::api::{MessagesReply, QueueReply, QueuesReply, ReceiveRequest, RedriveRequest};
 pub use ackq_core::snapshot::Imported;
 pub use ackq_core::{
-    Attribute, Attributes, Counts, DedupScope, ErrorCode, Failure, Filter, Handle, Message, MessageId,
-    MessageState, NewMessage, ProjectName, QueueId, QueueName, QueueSpec, QueueStats, QueueType, Redrive,
-    RedriveFailure, RedriveStatus, RetryDelay, Sent, Settings, Summary, SummaryRow, Timestamp,
+    Attribute, Attributes, Counts, DedupScope, Destination, ErrorCode, Failure, Filter, Handle, Message,
+    MessageId, MessageState, NewMessage, ProjectName, QueueId, QueueName, QueueSpec, QueueStats, QueueType,
+    Redrive, RedriveFailure, RedriveStatus, RetryDelay, Secret, Sent, Settings, SubscriptionName,
+    SubscriptionReply, SubscriptionSpec, SubscriptionState, SubscriptionStatus, Summary, SummaryRow,
+    Timestamp,
 };
 pub use client::{Client, ClientBuilder};
 pub use error::{Error, Result};
+pub use live::LiveReader;
 pub use messages::Release;
 pub use queues::QueueQuery;
 pub use retry::Retry;

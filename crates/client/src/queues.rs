@@ -12,6 +12,8 @@ pub struct QueueQuery {
     pub prefix: Option<String>,
     /// A queue must have each key, and the value too where one is given.
     pub tags: Vec<(String, Option<String>)>,
+    /// Also the queues that subscriptions own.
+    pub backlogs: bool,
     /// The size of a page.
     pub limit: Option<u32>,
     /// The `next_cursor` of the page before.
@@ -38,6 +40,7 @@ impl Client {
         let call = self.main.call(Method::GET, &self.project_path("/queues"));
         call.query(&given([
             ("prefix", query.prefix.clone()),
+            ("backlogs", query.backlogs.then(|| "true".into())),
             ("limit", query.limit.map(|limit| limit.to_string())),
             ("cursor", query.cursor.clone()),
         ]))

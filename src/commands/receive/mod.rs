@@ -1,6 +1,7 @@
 //! `ackq receive`.
 
 mod claims;
+mod live;
 
 use std::time::{Duration, Instant};
 
@@ -24,7 +25,8 @@ pub const EXAMPLES: &str = "\
 ackq receive jobs --wait 1m
 ackq receive jobs --max 10 | ackq ack
 ackq receive jobs --until-empty --ack --output body | jq .
-ackq receive jobs --follow --ack";
+ackq receive jobs --follow --ack
+ackq receive events --limit 10    # a broadcast queue: bare bodies, live";
 
 /// Few enough that a slow reader keeps little from other receivers.
 const BATCH_DEFAULT: u32 = 100;
@@ -67,6 +69,9 @@ impl Receive {
             return Err(usage(format!("--visibility-timeout is at most {most}")));
         }
         let queue = context.first_request(|| context.client.queue(self.queue.as_str())).await?;
+        if queue.kind == QueueType::Broadcast {
+            return live::read(&self, context, queue.name.as_str()).await;
+        }
         if queue.settings.paused {
             note(format!("{0} is paused, and hands out nothing until `ackq resume {0}`.", queue.name));
         }

@@ -6,7 +6,7 @@ mod template;
 use std::path::PathBuf;
 
 use ackq_client::{Error as ClientError, Sender};
-use ackq_core::{Attribute, NewMessage, Sent};
+use ackq_core::{Attribute, NewMessage, QueueType, Sent};
 use anyhow::{Context as _, Result, bail};
 use clap::Args;
 
@@ -110,6 +110,7 @@ impl Send {
             ..NewMessage::default()
         };
         let definition = context.first_request(|| context.client.queue(&queue)).await?;
+        let is_broadcast = definition.kind == QueueType::Broadcast;
         let template = Template::new(definition, shared, self.group_by, self.dedup_by)?;
 
         let framing = if self.input.lines { Framing::Lines } else { Framing::Json };
@@ -126,15 +127,15 @@ impl Send {
                 let input = open()?;
                 let rejects = self.input.rejects.map(|path| Rejects::open(path, &input)).transpose()?;
                 let (text, progress) = input.into_text_with_progress();
-                return stream(context, &queue, Reader::new(text, framing, template, rejects), progress)
-                    .await;
+                let reader = Reader::new(text, framing, template, rejects);
+                return stream(context, &queue, reader, progress, is_broadcast).await;
             }
         };
         let Some(message) = message else {
             note(NO_INPUT);
             return Ok(());
         };
-        send_one(context, &queue, message, self.idempotency_key).await
+        send_one(context, &queue, message, self.idempotency_key, is_broadcast).await
     }
 }
 
@@ -143,6 +144,7 @@ async fn send_one(
     queue: &str,
     message: NewMessage,
     key: Option<String>,
+    is_broadcast: bool,
 ) -> Result<()> {
     let Context { client, printer, retry, .. } = context;
     let messages = [message];
@@ -150,7 +152,24 @@ async fn send_one(
         Some(key) => retry.run(|| client.send_with_key(queue, &messages, &key)).await?,
         None => client.sender(queue, retry.clone()).send(&messages).await?,
     };
-    printer.rows(&sent, row)
+    printer.rows(&sent, row)?;
+    note_unheard(queue, sent.iter().filter(|sent| is_unheard(sent, is_broadcast)).count() as u64);
+    Ok(())
+}
+
+/// Any other type of queue keeps a message of which it made no copy.
+fn is_unheard(sent: &Sent, is_broadcast: bool) -> bool {
+    is_broadcast && sent.copies == Some(0)
+}
+
+fn note_unheard(queue: &str, count: u64) {
+    if count > 0 {
+        note(format!(
+            "No copies of {} were made: {queue} is a broadcast queue, keeps nothing, and had no reader or \
+             subscription.",
+            human::count(count, "message")
+        ));
+    }
 }
 
 /// How far a stream has come.
@@ -158,17 +177,24 @@ async fn send_one(
 struct Tally {
     sent: u64,
     duplicates: u64,
+    unheard: u64,
     last_line: u64,
 }
 
-async fn stream(context: &mut Context, queue: &str, mut reader: Reader, progress: Progress) -> Result<()> {
+async fn stream(
+    context: &mut Context,
+    queue: &str,
+    mut reader: Reader,
+    progress: Progress,
+    is_broadcast: bool,
+) -> Result<()> {
     progress.set_visible(progress.length().is_some());
     let sender = context.client.sender(queue, context.retry.clone());
     let batches = Batches::read_ahead(move || Ok(reader.next()?.map(|item| item.with_size())));
     let mut tally = Tally::default();
-    let outcome = pump(batches, sender, &mut context.printer, &progress, &mut tally).await;
+    let outcome = pump(batches, sender, &mut context.printer, &progress, &mut tally, is_broadcast).await;
     drop(progress);
-    let Tally { sent, duplicates, last_line } = tally;
+    let Tally { sent, duplicates, unheard, last_line } = tally;
     let mut summary = format!("Sent {} to {queue}", human::count(sent, "message"));
     if duplicates > 0 {
         summary += &format!(" ({} not stored again)", human::count(duplicates, "duplicate"));
@@ -179,6 +205,7 @@ async fn stream(context: &mut Context, queue: &str, mut reader: Reader, progress
         Ok(()) if sent == 0 => note(NO_INPUT),
         Ok(()) => context.printer.remark(format!("{summary}.")),
     }
+    note_unheard(queue, unheard);
     outcome
 }
 
@@ -188,6 +215,7 @@ async fn pump(
     printer: &mut Printer,
     progress: &Progress,
     tally: &mut Tally,
+    is_broadcast: bool,
 ) -> Result<()> {
     let interrupt = Interrupt::catch()?;
     let mut is_heard = true;
@@ -210,6 +238,7 @@ async fn pump(
         }
         tally.sent += sent.len() as u64;
         tally.duplicates += sent.iter().filter(|sent| sent.duplicate).count() as u64;
+        tally.unheard += sent.iter().filter(|sent| is_unheard(sent, is_broadcast)).count() as u64;
         tally.last_line = last_line;
         progress.set_message(format!("{} sent", human::number(tally.sent)));
         match if is_heard { printer.rows(&sent, row) } else { Ok(()) } {
@@ -226,6 +255,7 @@ fn row(sent: &Sent) -> Vec<Cell> {
     vec![
         Cell::text("MESSAGE ID", sent.message_id.to_string()),
         Cell::number("SEQ", sent.seq),
+        Cell::number("COPIES", sent.copies.map(u64::from)),
         Cell::text("NOTE", if sent.duplicate { "a duplicate, not stored again" } else { "" }),
     ]
 }

@@ -7,6 +7,7 @@ use std::env;
 use std::path::{Path, PathBuf};
 
 use ackq_core::QueueSpec;
+use ackq_server::Allowed;
 use anyhow::{Context as _, Result, anyhow};
 use clap::Args;
 use clap::builder::BoolishValueParser;
@@ -44,7 +45,8 @@ pub struct Start {
     /// The store's folder, or "memory" to keep nothing past this run [default: <home>/data]
     #[arg(long, env = "ACKQ_STORE", value_name = "DIR|memory")]
     store: Option<PathBuf>,
-    /// Queues to make or update, as a JSON array of create requests; none is deleted
+    /// Queues to make or update, as a JSON array of create requests, which may hold webhook, ws and header;
+    /// none is deleted
     #[arg(long, env = "ACKQ_QUEUES", value_name = "JSON|@FILE")]
     queues: Option<String>,
     /// Run in the background, logging to <home>/server.log, and return once ready
@@ -53,6 +55,10 @@ pub struct Start {
     /// How SQS queue URLs start [default: the host that each request names]
     #[arg(long, env = "ACKQ_PUBLIC_URL", value_name = "URL")]
     public_url: Option<String>,
+    /// Let projects' tokens push to this host or range too, beside public HTTPS and WSS addresses; repeatable
+    #[arg(long, env = "ACKQ_ALLOW_PUSH_TO", value_name = "HOST|CIDR", value_delimiter = ',')]
+    #[arg(value_parser = |text: &str| text.parse::<Allowed>().map(|_| text.to_owned()))]
+    allow_push_to: Vec<String>,
     /// Apply AWS's waiting periods to SQS requests
     #[arg(long, env = "ACKQ_SQS_STRICT", value_parser = BoolishValueParser::new())]
     sqs_strict: bool,
@@ -69,6 +75,7 @@ struct Plan {
     token: Option<String>,
     no_auth: bool,
     public_url: Option<String>,
+    allow_push_to: Vec<String>,
     sqs_strict: bool,
     store: StoreChoice,
     queues: Vec<QueueSpec>,
@@ -105,6 +112,7 @@ impl Start {
             token,
             no_auth: self.no_auth,
             public_url: self.public_url,
+            allow_push_to: self.allow_push_to,
             sqs_strict: self.sqs_strict,
             queues: self.queues.as_deref().map_or(Ok(Vec::new()), declared_queues)?,
             store: match self.store {

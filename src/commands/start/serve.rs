@@ -21,8 +21,9 @@ const LOCK_POLL: Duration = Duration::from_millis(10);
 /// Returns when the server has stopped. `on_ready` is given its URL.
 pub fn run(plan: Plan, on_ready: impl FnOnce(&str)) -> Result<()> {
     tracing_subscriber::fmt().with_writer(io::stderr).with_target(false).log_internal_errors(false).init();
-    let Plan { host, port, token, no_auth, public_url, sqs_strict, store, queues } = plan;
-    let options = Options { host, port, token, no_auth, public_url, sqs_strict, ..Options::default() };
+    let Plan { host, port, token, no_auth, public_url, allow_push_to, sqs_strict, store, queues } = plan;
+    let allow_push_to = allow_push_to.iter().map(|text| text.parse()).collect::<Result<_, _>>()?;
+    let options = Options { host, port, token, no_auth, public_url, allow_push_to, sqs_strict };
     runtime()?.block_on(async {
         let store = open(&store)?;
         let server = Server::bind(options, store).await?;

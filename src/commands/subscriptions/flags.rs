@@ -1,0 +1,99 @@
+//! The arguments that name a subscription and describe it.
+
+use ackq_core::{QueueName, Secret, SubscriptionName, SubscriptionSpec};
+use anyhow::Result;
+use clap::{Args, value_parser};
+
+use crate::failure::usage;
+use crate::values;
+
+#[derive(Args)]
+pub struct Which {
+    /// The queue's name or ID
+    queue: String,
+    /// The subscription's name
+    #[arg(value_name = "NAME", required_unless_present = "name")]
+    subscription: Option<String>,
+    /// The queue, in place of the first argument
+    #[arg(long, value_name = "QUEUE", conflicts_with = "subscription")]
+    name: Option<String>,
+}
+
+impl Which {
+    pub fn names(&self) -> Result<(QueueName, SubscriptionName)> {
+        let queue = self.name.as_ref().unwrap_or(&self.queue);
+        let subscription = self.subscription.as_ref().unwrap_or(&self.queue);
+        Ok((queue.parse().map_err(usage)?, subscription.parse().map_err(usage)?))
+    }
+}
+
+#[derive(Args)]
+pub struct SubscriptionFlags {
+    /// POST each message to this http or https URL
+    #[arg(long, value_name = "URL", group = "target", help_heading = "Target")]
+    webhook: Option<String>,
+    /// Send each message to this ws or wss URL
+    #[arg(long, value_name = "URL", group = "target", help_heading = "Target")]
+    ws: Option<String>,
+    /// Start a Temporal workflow of this type for each message
+    #[arg(long, value_name = "TYPE", group = "target", help_heading = "Target")]
+    workflow: Option<String>,
+    /// Put each message into this queue
+    #[arg(long, value_name = "QUEUE", group = "target", help_heading = "Target")]
+    to_queue: Option<String>,
+    /// Temporal's HTTP API, such as http://127.0.0.1:7243
+    #[arg(long, value_name = "URL", help_heading = "Workflow")]
+    temporal: Option<String>,
+    /// The task queue that the workflow's workers poll
+    #[arg(long, value_name = "NAME", help_heading = "Workflow")]
+    task_queue: Option<String>,
+    /// Temporal's namespace [default: default]
+    #[arg(long, value_name = "NAME", help_heading = "Workflow")]
+    namespace: Option<String>,
+    /// Sign a webhook's requests with this: whsec_ and base 64 [default: made, and printed once]
+    #[arg(long, allow_hyphen_values = true, help_heading = "Delivery")]
+    secret: Option<String>,
+    /// Send this header; repeatable. Its value is never shown again
+    #[arg(long, value_name = "'NAME: VALUE'", help_heading = "Delivery")]
+    header: Vec<String>,
+    /// How many deliveries run at once; a FIFO group has one at a time [default: 10; 100 for --ws and --to-queue]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..), help_heading = "Delivery")]
+    concurrency: Option<u32>,
+    /// The most deliveries to start in a second [default: none]
+    #[arg(long, value_name = "N|none", value_parser = rate, help_heading = "Delivery")]
+    rate: Option<Rate>,
+    /// How long the target may take over a message [default: 30s]
+    #[arg(long, value_name = "DURATION", value_parser = values::seconds, help_heading = "Delivery")]
+    timeout: Option<u32>,
+}
+
+#[derive(Clone, Copy)]
+struct Rate(Option<u32>);
+
+fn rate(text: &str) -> Result<Rate, &'static str> {
+    if text.eq_ignore_ascii_case("none") {
+        return Ok(Rate(None));
+    }
+    text.parse().map(|rate| Rate(Some(rate))).map_err(|_| "a rate is a whole number a second, or none")
+}
+
+impl SubscriptionFlags {
+    pub fn into_spec(self) -> Result<SubscriptionSpec> {
+        let lines: Vec<_> = self.header.into_iter().map(Secret).collect();
+        Ok(SubscriptionSpec {
+            webhook: self.webhook,
+            ws: self.ws,
+            workflow: self.workflow,
+            temporal: self.temporal,
+            task_queue: self.task_queue,
+            namespace: self.namespace,
+            to_queue: self.to_queue,
+            secret: self.secret.map(Secret),
+            headers: SubscriptionSpec::parse_headers(&lines).map_err(usage)?,
+            concurrency: self.concurrency,
+            rate_per_second: self.rate.map(|Rate(rate)| rate),
+            timeout_seconds: self.timeout,
+            ..SubscriptionSpec::default()
+        })
+    }
+}

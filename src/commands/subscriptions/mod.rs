@@ -1,0 +1,197 @@
+//! `ackq subscriptions`.
+
+mod flags;
+pub mod show;
+
+use ackq_core::{Secret, SubscriptionReply, SubscriptionSpec};
+use anyhow::Result;
+use clap::Subcommand;
+use serde_json::json;
+
+use self::flags::{SubscriptionFlags, Which};
+use super::settings::blame_flags;
+use crate::cli::{QueueArg, examples};
+use crate::context::Context;
+use crate::failure::usage;
+use crate::output::{Printer, confirm, human, note};
+
+pub const EXAMPLES: &str = "\
+ackq subscriptions create orders billing --webhook https://billing.example/orders
+ackq subscriptions list orders";
+
+const CREATE_EXAMPLES: &str = "\
+ackq subscriptions create orders billing --webhook https://billing.example/orders --header 'X-Key: 123'
+ackq subscriptions create orders screen --copy --ws wss://screen.example/feed
+ackq subscriptions create orders audit --copy --to-queue audit
+ackq subscriptions create orders ship --workflow Ship --temporal http://127.0.0.1:7243 --task-queue shop";
+
+const UPDATE_EXAMPLES: &str = "\
+ackq subscriptions update orders billing --rate 50 --timeout 1m
+ackq subscriptions update orders billing --webhook https://new.example/orders --remove-header X-Key";
+
+#[derive(Subcommand)]
+pub enum Subscriptions {
+    /// Push a queue's messages to a webhook, a WebSocket, a workflow or another queue
+    #[command(after_help = examples(CREATE_EXAMPLES))]
+    Create {
+        #[command(flatten)]
+        which: Which,
+        /// Take a copy of each new message, and leave the message itself in the queue
+        #[arg(long)]
+        copy: bool,
+        #[command(flatten)]
+        flags: SubscriptionFlags,
+    },
+    /// List a queue's subscriptions with their status
+    #[command(after_help = examples("ackq subscriptions list orders"))]
+    List(QueueArg),
+    /// Show a subscription's settings and status
+    #[command(after_help = examples("ackq subscriptions get orders billing | jq .status"))]
+    Get(Which),
+    /// Change a subscription's address or settings; its backlog stays
+    #[command(after_help = examples(UPDATE_EXAMPLES))]
+    Update {
+        #[command(flatten)]
+        which: Which,
+        #[command(flatten)]
+        flags: SubscriptionFlags,
+        /// Stop sending this header; repeatable
+        #[arg(long, value_name = "NAME", help_heading = "Delivery")]
+        remove_header: Vec<String>,
+    },
+    /// Stop delivering; messages wait
+    #[command(after_help = examples("ackq subscriptions pause orders billing"))]
+    Pause(Which),
+    /// Deliver again, starting with what has waited
+    #[command(after_help = examples("ackq subscriptions resume orders billing"))]
+    Resume(Which),
+    /// Give a webhook a new signing secret; the old one signs too for 24 hours
+    #[command(after_help = examples("ackq subscriptions rotate-secret orders billing"))]
+    RotateSecret {
+        #[command(flatten)]
+        which: Which,
+        /// The new secret: whsec_ and base 64 [default: made, and printed once]
+        #[arg(long, allow_hyphen_values = true)]
+        secret: Option<String>,
+    },
+    /// Delete a subscription, and the copies that wait for it
+    #[command(after_help = examples("ackq subscriptions delete orders billing"))]
+    Delete {
+        #[command(flatten)]
+        which: Which,
+        /// Do not ask, even if copies would go
+        #[arg(long, short)]
+        yes: bool,
+    },
+}
+
+impl Subscriptions {
+    pub async fn run(self, context: &mut Context) -> Result<()> {
+        let Context { client, printer, .. } = &*context;
+        match self {
+            Self::Create { which, copy, flags } => {
+                create(context, &which, SubscriptionSpec { copy: copy.then_some(true), ..flags.into_spec()? })
+                    .await
+            }
+            Self::List(queue) => list(context, queue.as_str()).await,
+            Self::Get(which) => {
+                let (queue, name) = which.names()?;
+                print(printer, &client.subscription(queue.as_str(), name.as_str()).await?)
+            }
+            Self::Update { which, flags, remove_header } => {
+                let mut spec = flags.into_spec()?;
+                for name in remove_header {
+                    spec.headers.entry(name).or_insert(None);
+                }
+                if spec == SubscriptionSpec::default() {
+                    return Err(usage(
+                        "name something to change; `ackq subscriptions update --help` lists it",
+                    ));
+                }
+                print(printer, &update(context, &which, spec).await?)
+            }
+            Self::Pause(which) => set_paused(context, &which, true).await,
+            Self::Resume(which) => set_paused(context, &which, false).await,
+            Self::RotateSecret { which, secret } => {
+                let (queue, name) = which.names()?;
+                let rotated = client.rotate_secret(queue.as_str(), name.as_str(), secret.map(Secret)).await;
+                print(printer, &rotated.map_err(blame_flags)?)
+            }
+            Self::Delete { which, yes } => delete(context, &which, yes).await,
+        }
+    }
+}
+
+/// The messages that go if the subscription does.
+pub fn copies_held(subscription: &SubscriptionReply) -> u64 {
+    if subscription.copy { subscription.status.backlog + subscription.status.dead_letters } else { 0 }
+}
+
+fn print(printer: &Printer, subscription: &SubscriptionReply) -> Result<()> {
+    printer.one(subscription, show::describe(subscription))?;
+    if subscription.secret.is_some() {
+        printer.remark(show::SECRET_SHOWN_ONCE);
+    }
+    Ok(())
+}
+
+async fn create(
+    Context { client, printer, .. }: &Context,
+    which: &Which,
+    spec: SubscriptionSpec,
+) -> Result<()> {
+    let (queue, name) = which.names()?;
+    if [&spec.webhook, &spec.ws, &spec.workflow, &spec.to_queue].iter().all(|target| target.is_none()) {
+        return Err(usage("give one of --webhook, --ws, --workflow and --to-queue"));
+    }
+    if spec.workflow.is_some() && (spec.temporal.is_none() || spec.task_queue.is_none()) {
+        return Err(usage("--workflow needs --temporal and --task-queue"));
+    }
+    let spec = SubscriptionSpec { name: Some(name), ..spec };
+    let (subscription, is_new) =
+        client.create_subscription(queue.as_str(), &spec).await.map_err(blame_flags)?;
+    let SubscriptionReply { name, queue, .. } = &subscription;
+    match (is_new, subscription.copy) {
+        (false, _) => printer.remark(format!("{name} exists already.")),
+        (true, true) => {
+            printer.remark(format!("Created {name}. It gets a copy of each message sent from now on."))
+        }
+        (true, false) => note(format!(
+            "Created {name}. It consumes the messages of {queue}, those already there too; one made with --copy \
+             would leave them."
+        )),
+    }
+    print(printer, &subscription)
+}
+
+async fn list(Context { client, printer, .. }: &mut Context, queue: &str) -> Result<()> {
+    let subscriptions = client.subscriptions(queue).await?;
+    if subscriptions.is_empty() {
+        printer.remark(format!("{queue} has no subscriptions; `ackq subscriptions create` makes one."));
+    }
+    printer.rows(&subscriptions, show::row)
+}
+
+async fn update(context: &Context, which: &Which, spec: SubscriptionSpec) -> Result<SubscriptionReply> {
+    let (queue, name) = which.names()?;
+    context.client.update_subscription(queue.as_str(), name.as_str(), &spec).await.map_err(blame_flags)
+}
+
+async fn set_paused(context: &Context, which: &Which, paused: bool) -> Result<()> {
+    let spec = SubscriptionSpec { paused: Some(paused), ..SubscriptionSpec::default() };
+    let subscription = update(context, which, spec).await?;
+    let state = if paused { "is paused, and its messages wait" } else { "delivers messages" };
+    context.printer.one(&subscription, format!("{} {state}.", subscription.name))
+}
+
+async fn delete(Context { client, printer, .. }: &Context, which: &Which, yes: bool) -> Result<()> {
+    let (queue, name) = which.names()?;
+    let subscription = client.subscription(queue.as_str(), name.as_str()).await?;
+    let copies = copies_held(&subscription);
+    if copies > 0 {
+        confirm(&format!("delete {name} and its {}", human::count(copies, "undelivered message")), yes)?;
+    }
+    client.delete_subscription(queue.as_str(), name.as_str()).await?;
+    let deleted = json!({ "name": name, "queue": subscription.queue, "deleted": true });
+    printer.one(&deleted, format!("Deleted {name}."))
+}

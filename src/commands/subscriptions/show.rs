@@ -1,0 +1,77 @@
+//! A subscription, as a person reads it.
+
+use ackq_core::{Destination, Secret, SubscriptionReply, SubscriptionState};
+
+use crate::output::{Cell, human};
+
+pub const SECRET_SHOWN_ONCE: &str = "Keep the signing secret: it is not shown again.";
+
+pub fn row(subscription: &SubscriptionReply) -> Vec<Cell> {
+    let status = &subscription.status;
+    vec![
+        Cell::text("NAME", subscription.name.as_str()),
+        Cell::text("MODE", if subscription.copy { "copies" } else { "consumes" }),
+        Cell::text("TARGET", target(&subscription.destination)),
+        Cell::text("STATE", state(status.state)),
+        Cell::number("BACKLOG", status.backlog),
+        Cell::number("DELIVERED", status.delivered),
+        Cell::number("FAILED", status.failed),
+        Cell::number("DEAD", (status.dead_letters > 0).then_some(status.dead_letters)),
+        Cell::fill("LAST ERROR", status.last_error.clone().unwrap_or_default()),
+    ]
+}
+
+pub fn describe(subscription: &SubscriptionReply) -> String {
+    let SubscriptionReply { status, headers, queue, .. } = subscription;
+    let mode = match subscription.copy {
+        true => format!("takes a copy of each message of {queue}"),
+        false => format!("consumes the messages of {queue}"),
+    };
+    let backlog = subscription.backlog_queue.as_ref().unwrap_or(queue);
+    let dead_letters = subscription.dead_letter_queue.as_ref();
+    let dead_letters = dead_letters.map(|name| format!("{}, in {name}", human::number(status.dead_letters)));
+    let last_error = status.last_error.as_ref().zip(status.last_error_at);
+    let fields = [
+        ("Name", Some(subscription.name.to_string())),
+        ("Mode", Some(mode)),
+        ("Target", Some(target(&subscription.destination))),
+        ("Signing secret", subscription.secret.clone().map(|Secret(secret)| secret)),
+        (
+            "Old secret",
+            subscription.previous_secret_until.map(|end| format!("signs too until {}", human::time(end))),
+        ),
+        ("Headers", (!headers.is_empty()).then(|| headers.join(", "))),
+        ("Concurrency", Some(subscription.concurrency.to_string())),
+        ("Rate", subscription.rate_per_second.map(|rate| format!("{rate} a second"))),
+        ("Timeout", Some(human::duration(subscription.timeout_seconds.into()))),
+        ("State", Some(state(status.state).into())),
+        ("Backlog", Some(format!("{}, in {backlog}", human::number(status.backlog)))),
+        (
+            "Dead letters",
+            Some(dead_letters.unwrap_or("no queue for them; a failing message keeps coming back".into())),
+        ),
+        ("Delivered", Some(human::number(status.delivered))),
+        ("Failed attempts", Some(human::number(status.failed))),
+        ("Last error", last_error.map(|(error, at)| format!("{}  {error}", human::time(at)))),
+        ("Created", Some(human::time(subscription.created_at))),
+    ];
+    human::details(&fields.into_iter().filter_map(|(name, value)| Some((name, value?))).collect::<Vec<_>>())
+}
+
+fn target(destination: &Destination) -> String {
+    match destination {
+        Destination::Webhook { webhook: url } | Destination::WebSocket { ws: url } => url.clone(),
+        Destination::Workflow { workflow, temporal, task_queue, namespace } => {
+            format!("workflow {workflow} on {namespace}/{task_queue} at {temporal}")
+        }
+        Destination::Queue { to_queue } => format!("queue {to_queue}"),
+    }
+}
+
+fn state(state: SubscriptionState) -> &'static str {
+    match state {
+        SubscriptionState::Running => "running",
+        SubscriptionState::Paused => "paused",
+        SubscriptionState::Down => "down",
+    }
+}
