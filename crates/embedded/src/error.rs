@@ -19,3 +19,9 @@ pub enum StorageError {
     #[error("{} holds no ackq store", path.display())]
     NoStore { path: PathBuf },
 }
+
+impl StorageError {
+    pub(crate) fn is_out_of_descriptors(&self) -> bool {
+        matches!(self, Self::Io { cause, .. } if ackq_os::disk::is_out_of_descriptors(cause))
+    }
+}

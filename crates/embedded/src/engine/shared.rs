@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::task::{Poll, Waker};
+use std::time::Duration;
 
 use ackq_core::{Error, ErrorCode, QueueId, Result};
 use parking_lot::{Condvar, Mutex, MutexGuard};
@@ -12,6 +13,8 @@ use super::space::Need;
 use super::state::{State, WriterSleep};
 use crate::StorageError;
 use crate::log::{Folder, Geometry, Reader};
+
+const DESCRIPTOR_POLL: Duration = Duration::from_millis(4);
 
 pub struct Shared {
     state: Mutex<State>,
@@ -184,6 +187,23 @@ impl Shared {
         if self.failure.set(failure.clone()).is_ok() {
             self.end(failure);
             std::mem::take(&mut *self.awaiting_sync.lock()).into_iter().for_each(|(_, waker)| waker.wake());
+        }
+    }
+
+    /// For the store's threads: a lack of descriptors passes, and is no reason to stop. Only opening a file
+    /// fails that way, so no failed sync is repeated.
+    pub fn with_descriptor<T>(
+        &self,
+        mut work: impl FnMut(&Folder) -> Result<T, StorageError>,
+    ) -> Result<T, StorageError> {
+        loop {
+            match work(&self.folder) {
+                Err(error) if error.is_out_of_descriptors() && self.lock().ended.is_none() => {
+                    self.reader.close_all();
+                    std::thread::sleep(DESCRIPTOR_POLL);
+                }
+                outcome => return outcome,
+            }
         }
     }
 

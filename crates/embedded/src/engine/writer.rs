@@ -105,17 +105,13 @@ impl Writer {
         if self.file.as_ref().is_some_and(|(current, _)| *current != segment) {
             self.file = None;
         }
-        while self.file.is_none() {
+        if self.file.is_none() {
             *self.shared.writing_segment.lock() = segment;
-            match self.shared.folder.open(Name::Segment(segment)) {
-                Err(StorageError::Io { cause, .. }) if ackq_os::disk::is_out_of_descriptors(&cause) => {
-                    std::thread::sleep(DOZE);
-                }
-                opened => self.file = Some((segment, opened?)),
-            }
+            let file = self.shared.with_descriptor(|folder| folder.open(Name::Segment(segment)))?;
+            self.file = Some((segment, file));
             // Receives can then read its bodies without a detour. If this fails, they open it themselves.
             _ = self.shared.reader.file(segment);
         }
-        Ok(&self.file.as_ref().expect("the loop ends with a file").1)
+        Ok(&self.file.as_ref().expect("it was opened above").1)
     }
 }

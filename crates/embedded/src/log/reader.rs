@@ -75,7 +75,12 @@ impl Reader {
         if let Some(file) = self.already_open(segment) {
             return Ok(file);
         }
-        let file = self.folder.open(Name::Segment(segment)).map_err(|error| match error {
+        let mut opened = self.folder.open(Name::Segment(segment));
+        if opened.as_ref().is_err_and(StorageError::is_out_of_descriptors) {
+            self.close_all();
+            opened = self.folder.open(Name::Segment(segment));
+        }
+        let file = opened.map_err(|error| match error {
             StorageError::Io { cause, .. } if cause.kind() == std::io::ErrorKind::NotFound => {
                 self.folder.missing(Name::Segment(segment))
             }
@@ -93,6 +98,10 @@ impl Reader {
         let entry = open.remove(index)?;
         open.push_front(entry.clone());
         Some(entry.1)
+    }
+
+    pub fn close_all(&self) {
+        self.open.lock().clear();
     }
 
     /// An open file would keep its space after it is removed.

@@ -86,7 +86,7 @@ impl Keeper {
     }
 
     pub(super) fn write_root(&mut self, root: Root) -> Result<()> {
-        root.write(&self.shared.folder, None)?;
+        self.shared.with_descriptor(|folder| root.write(folder, None))?;
         self.reclaim.old.extend(self.root.replay_from.segment..root.replay_from.segment);
         self.shared.with(|state| state.replay_segment = root.replay_from.segment);
         self.root = root;

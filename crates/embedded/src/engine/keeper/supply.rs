@@ -57,7 +57,7 @@ impl Keeper {
 
     fn grow(&mut self, view: &View, last: u32) -> Result<Next> {
         let (folder, geometry) = (&self.shared.folder, view.space.geometry);
-        let file = match folder.start_file(geometry.segment()) {
+        let file = match self.shared.with_descriptor(|folder| folder.start_file(geometry.segment())) {
             Ok(file) => file,
             Err(cause) => return Ok(self.note_shortage(view, &cause)),
         };
@@ -69,6 +69,7 @@ impl Keeper {
                 .try_for_each(|offset| file.write(offset, &zeros));
         }
         file.sync()?;
+        drop(file);
         if let Err(cause) = folder.rename(Name::Unfinished, Name::Segment(last + 1)) {
             return Ok(self.note_shortage(view, &cause));
         }
@@ -81,7 +82,7 @@ impl Keeper {
 
     /// Lets the journal use a file that was just given this number.
     fn offer(&self, segment: u32) -> Result<()> {
-        self.shared.folder.sync()?;
+        self.shared.with_descriptor(|folder| folder.sync())?;
         self.shared.with(|state| (state.journal.last_segment, state.supply.exhausted) = (segment, false));
         self.shared.room.notify_waiters();
         Ok(())
@@ -115,7 +116,7 @@ impl Keeper {
             self.zeroing.unwritten.remove(&last);
             self.shared.folder.remove(Name::Segment(last))?;
             // Segments go one by one from the end, or a crash could leave a gap, which means damage.
-            self.shared.folder.sync()?;
+            self.shared.with_descriptor(|folder| folder.sync())?;
         }
         Ok(Next::AT_ONCE)
     }
