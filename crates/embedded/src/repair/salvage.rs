@@ -24,7 +24,10 @@ const SEGMENTS_BEFORE_RECORD: u32 = 3;
 /// `to` must be a new or empty folder.
 pub async fn salvage(from: &Path, to: &Path) -> ackq_core::Result<Report> {
     let (disk, _lock) = open_stopped(from)?;
-    list_store(&Folder(disk.clone()))?;
+    // A source that is no store, or too new, must not leave an empty store behind.
+    let source = Folder(disk.clone());
+    list_store(&source)?;
+    Root::read_tolerantly(&source, &mut Tolerance::Listing(Vec::new()))?;
     if std::fs::read_dir(to).is_ok_and(|mut entries| entries.next().is_some()) {
         return Err(Error::invalid(format!("{} is not empty; salvage into a new folder", to.display())));
     }
