@@ -1,0 +1,161 @@
+//! Stores and exports of each format version, made by `fixtures/make`, and the refusal of newer ones.
+
+use std::fs;
+use std::path::Path;
+use std::sync::Arc;
+
+use ackq_core::{ManualClock, Timestamp};
+use ackq_embedded::EmbeddedStore;
+use ackq_server::Options;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+use tokio::runtime::Runtime;
+
+use crate::folder::overwrite;
+use crate::shell::{json_lines, run, shell, texts};
+use crate::support::Server;
+
+const STORE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/faults/fixtures/version-1.tar.xz");
+const EXPORT: &str = include_str!("fixtures/version-1.jsonl");
+
+/// A server in this process, whose clock stands where the fixtures were made, so that no claim has run out.
+struct InThePast {
+    url: String,
+    _runtime: Runtime,
+    home: TempDir,
+}
+
+impl InThePast {
+    fn serve(home: TempDir) -> Self {
+        let made: Timestamp =
+            exported("queue")[0]["definition"]["createdAt"].as_str().unwrap().parse().unwrap();
+        let clock = Arc::new(ManualClock::new(made.plus_seconds(600)));
+        let store = Arc::new(EmbeddedStore::open(&home.path().join("data"), clock).unwrap());
+        let (runtime, options) = (Runtime::new().unwrap(), Options { port: 0, ..Options::default() });
+        let server = runtime.block_on(ackq_server::Server::bind(options, store)).unwrap();
+        let url = server.url();
+        runtime.spawn(server.run(std::future::pending()));
+        Self { url, _runtime: runtime, home }
+    }
+
+    #[track_caller]
+    fn ackq(&self, arguments: &str) -> Vec<Value> {
+        json_lines(&run(shell(self.home.path(), &format!("ackq --url {} {arguments}", self.url))).ok())
+    }
+
+    fn assert_holds_version_1(&self) {
+        let names = texts(&self.ackq("list"), "name");
+        assert_eq!(names.len(), 8, "{names:?}");
+        let ids: Vec<_> =
+            names.iter().flat_map(|name| texts(&self.ackq(&format!("peek {name}")), "messageId")).collect();
+        assert_eq!(ids, texts(&exported("message"), "messageId"));
+        for set in ["early", "late"] {
+            self.assert_standard(&format!("{set}-jobs"));
+            self.assert_fifo(&format!("{set}-orders.fifo"));
+            let brief =
+                json!({ "expired": 1, "paused": true, "retentionSeconds": 60, "oldestAgeSeconds": null });
+            assert_match(&self.ackq(&format!("get {set}-brief")), [brief]);
+        }
+    }
+
+    fn assert_standard(&self, jobs: &str) {
+        let settings = json!({
+            "visibilityTimeoutSeconds": 43_200, "maxReceives": 1, "deadLetterQueue": format!("{jobs}-dead"),
+            "retryDelay": { "minSeconds": 5, "maxSeconds": 60 }, "tags": { "team": "shop" },
+        });
+        assert_match(&self.ackq(&format!("get {jobs}")), [settings]);
+        let repeat =
+            self.ackq(&format!("send {jobs} 'héllo ✓' --attribute size=small --idempotency-key key"));
+        let messages = [
+            json!({ "body": "claimed", "state": "in-flight", "receiveCount": 1 }),
+            json!({ "body": "delayed", "state": "delayed" }),
+            json!({ "body": "héllo ✓", "attributes": { "size": "small" }, "messageId": repeat[0]["messageId"] }),
+            json!({ "body": "redriven", "state": "ready", "receiveCount": 0 }),
+            json!({ "body": "typed", "attributes": { "raw": { "type": "Binary", "value": "AP8=" } } }),
+        ];
+        assert_match(&self.ackq(&format!("peek {jobs}")), messages);
+        let dead =
+            json!({ "body": "dead", "sourceQueue": jobs, "lastError": "no such user", "receiveCount": 1 });
+        assert_match(&self.ackq(&format!("peek {jobs}-dead")), [dead]);
+        assert_match(
+            &self.ackq(&format!("redrive {jobs}-dead --status")),
+            [json!({ "moved": 1, "total": 1 })],
+        );
+    }
+
+    fn assert_fifo(&self, orders: &str) {
+        let repeat = self.ackq(&format!("send {orders} again --group a --dedup-id a2"));
+        assert_match(&repeat, [json!({ "duplicate": true, "seq": 2 })]);
+        let messages = [
+            json!({ "body": "a1", "groupId": "a", "seq": 1, "state": "in-flight" }),
+            json!({ "body": "a2", "dedupId": "a2", "messageId": repeat[0]["messageId"] }),
+            json!({ "body": "b1", "groupId": "b", "seq": 3 }),
+        ];
+        assert_match(&self.ackq(&format!("peek {orders}")), messages);
+        self.ackq(&format!("send {orders} a3 --group a"));
+        assert_eq!(texts(&self.ackq(&format!("receive {orders} --max 10")), "body"), ["b1"]);
+    }
+}
+
+fn exported(kind: &str) -> Vec<Value> {
+    json_lines(EXPORT).iter().filter_map(|line| line.get(kind).cloned()).collect()
+}
+
+/// Fields that are not expected may come with later releases.
+#[track_caller]
+fn assert_match<const N: usize>(found: &[Value], expected: [Value; N]) {
+    assert_eq!(found.len(), N, "{found:?}");
+    for (found, expected) in found.iter().zip(expected) {
+        for (field, value) in expected.as_object().unwrap() {
+            assert_eq!(found.get(field), Some(value), "{field} of {found}");
+        }
+    }
+}
+
+fn unpack(home: &Path) {
+    run(shell(home, &format!("rm -rf data && tar --extract --xz --file '{STORE}'"))).ok();
+}
+
+#[test]
+fn a_store_of_version_1_opens_with_all_that_it_held() {
+    let home = TempDir::new().unwrap();
+    unpack(home.path());
+    run(shell(home.path(), "ackq check data")).ends(0, &["8 queues and 18 messages"]);
+    InThePast::serve(home).assert_holds_version_1();
+}
+
+#[test]
+fn an_export_of_version_1_is_imported_with_all_that_it_held() {
+    let server = InThePast::serve(TempDir::new().unwrap());
+    fs::write(server.home.path().join("export"), EXPORT).unwrap();
+    server.ackq("import export");
+    server.assert_holds_version_1();
+}
+
+#[test]
+fn a_newer_store_is_refused_and_left_as_it_is() {
+    let mut server = Server::start();
+    server.stop();
+    unpack(server.home());
+    let (root, payload) = (server.file("ackq.root"), b"unknown to this release");
+    let header = [&b"ackqroot"[..], &99u32.to_le_bytes(), &(payload.len() as u32).to_le_bytes()].concat();
+    let checksum = crc32c::crc32c_append(crc32c::crc32c(&header), payload).to_le_bytes();
+    // One copy is enough: a newer release may have stopped between writing the two.
+    overwrite(&root, 0, &[&header, &checksum[..], payload].concat());
+
+    let before = server.ok("cksum data/*");
+    for refusal in
+        [server.try_start(), server.run("ackq check data"), server.run("ackq salvage data --to copy")]
+    {
+        refusal.ends(1, &["format version 99", "use a newer ackq"]);
+    }
+    assert_eq!(server.ok("test ! -e copy; cksum data/*"), before);
+}
+
+#[test]
+fn a_newer_export_is_refused() {
+    let server = Server::start();
+    server.write("export", EXPORT.replacen(r#""version":1"#, r#""version":99"#, 1));
+    server.run("ackq import export").ends(1, &["format version 99", "use a newer ackq"]);
+    assert_eq!(server.ok("ackq list"), "");
+}

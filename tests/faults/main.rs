@@ -1,0 +1,16 @@
+//! The built binary on a real kernel: failed syncs, full disks, damaged files and scarce descriptors.
+#![cfg(target_os = "linux")]
+
+mod connection;
+mod damage;
+mod descriptors;
+mod folder;
+mod formats;
+mod full_disk;
+#[allow(dead_code)]
+#[path = "../cli/shell.rs"]
+mod shell;
+mod snapshots;
+#[path = "../support/mod.rs"]
+mod support;
+mod syncs;
