@@ -13,4 +13,6 @@ pub use ackq_delivery::net::Allowed;
 pub use options::Options;
 pub use server::{BindError, Server};
 pub use service::{AccessKey, Caller, Project, Service};
+#[cfg(fuzzing)]
+pub use sqs::SqsDoor;
 pub use transport::Bounds;

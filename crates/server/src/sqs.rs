@@ -51,7 +51,7 @@ use crate::{Options, Service};
 /// Escaped for JSON, as `\u003c`, each byte of a message can take six.
 pub(crate) const BODY_BYTES_MAX: usize = 8 * MESSAGE_BYTES_MAX;
 
-pub(crate) struct SqsDoor {
+pub struct SqsDoor {
     service: Service,
     authenticator: Authenticator,
     /// With no slash at its end.
@@ -60,7 +60,7 @@ pub(crate) struct SqsDoor {
 }
 
 impl SqsDoor {
-    pub(crate) fn new(service: Service, options: &Options) -> Self {
+    pub fn new(service: Service, options: &Options) -> Self {
         Self {
             authenticator: Authenticator::default(),
             public_url: options.public_url.as_deref().map(|url| url.trim_end_matches('/').to_owned()),
@@ -69,7 +69,7 @@ impl SqsDoor {
         }
     }
 
-    pub(crate) async fn handle(&self, head: Parts, body: Bytes) -> Response<Full<Bytes>> {
+    pub async fn handle(&self, head: Parts, body: Bytes) -> Response<Full<Bytes>> {
         let format = Format::of(&head);
         self.answer(&head, body, format).await.unwrap_or_else(|fault| Reply::refusal(format, &fault))
     }

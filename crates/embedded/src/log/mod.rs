@@ -28,5 +28,6 @@ pub use walk::{Tail, Tolerance, Walk};
 pub const FORMAT_VERSION: u32 = 1;
 
 fn checksum(seed: u32, bytes: &[u8]) -> u32 {
-    crc32c::crc32c_append(seed, bytes)
+    // A fuzzer cannot forge a checksum, and would never reach the code behind one.
+    if cfg!(fuzzing) { 0 } else { crc32c::crc32c_append(seed, bytes) }
 }
