@@ -1,3 +1,4 @@
+mod broadcast;
 mod footprint;
 mod latency;
 mod neighbours;
@@ -20,6 +21,8 @@ pub enum Scenario {
     Large,
     /// A FIFO queue with 1,000 groups and dedup IDs, beside a standard queue
     Fifo,
+    /// A broadcast queue with 1, 10 and 100 live readers
+    Broadcast,
     /// From a send to its arrival at a waiting long poll, beside Valkey
     Latency,
     /// Send latency over a run ten times as long, with a backlog and survivors to compact, beside Valkey
@@ -51,6 +54,7 @@ pub async fn run(scenario: Scenario, options: &Options) -> Result<Table> {
         Scenario::Throughput => rates::throughput(options).await,
         Scenario::Large => rates::large(options).await,
         Scenario::Fifo => rates::fifo(options).await,
+        Scenario::Broadcast => broadcast::live_readers(options).await,
         Scenario::Latency => latency::send_to_receive(options).await,
         Scenario::Compaction => latency::under_compaction(options).await,
         Scenario::Queued => scale::against_empty(options, scale::Burden::Queued).await,
