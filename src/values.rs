@@ -1,5 +1,6 @@
 //! Reads flags' values as people type them.
 
+use ackq_core::limits::IDEMPOTENCY_KEY_CHARS_MAX;
 use ackq_core::{RetryDelay, Timestamp};
 use bytesize::ByteSize;
 use jiff::civil::{DateTime, Time};
@@ -46,6 +47,17 @@ pub fn pair(text: &str) -> Parsed<(String, String)> {
 
 pub fn key_or_pair(text: &str) -> Parsed<(String, Option<String>)> {
     Ok(pair(text).map_or_else(|_| (text.into(), None), |(key, value)| (key, Some(value))))
+}
+
+/// It travels in a header, which drops spaces at either end and so would make two keys one.
+pub fn idempotency_key(text: &str) -> Parsed<String> {
+    let fits = (1..=IDEMPOTENCY_KEY_CHARS_MAX).contains(&text.chars().count());
+    if fits && text.trim_ascii() == text && !text.contains(char::is_control) {
+        return Ok(text.into());
+    }
+    Err(format!(
+        "a key is 1 to {IDEMPOTENCY_KEY_CHARS_MAX} printable characters, with no space at either end"
+    ))
 }
 
 /// One of the API's words, such as a queue type.

@@ -15,6 +15,8 @@ ackq peek jobs-dead --summary
 ackq peek jobs-dead --error-contains timeout --since 2h --all --output body";
 
 const LIMIT_DEFAULT: u64 = 10;
+/// Reasons that hold a time or an ID are each unique, and would push the common ones off the screen.
+const SUMMARY_ROWS_SHOWN: usize = 20;
 
 #[derive(Args)]
 pub struct Peek {
@@ -64,15 +66,18 @@ pub fn show_summary(printer: &mut Printer, summary: &Summary) -> Result<()> {
     if !printer.is_table() {
         return printer.one(summary, "");
     }
-    printer.rows(&summary.groups, |row: &SummaryRow| {
+    let (shown, rest) = summary.groups.split_at(summary.groups.len().min(SUMMARY_ROWS_SHOWN));
+    printer.rows(shown, |row: &SummaryRow| {
         vec![
             Cell::number("COUNT", row.count),
             Cell::text("SOURCE", row.source_queue.as_ref().map_or("-", |queue| queue.as_str())),
             Cell::fill("LAST ERROR", row.last_error.as_deref().unwrap_or("-")),
         ]
     })?;
-    if summary.other > 0 {
-        printer.remark(format!("{} more have rarer reasons.", human::number(summary.other)));
+    let other = summary.other + rest.iter().map(|row| row.count).sum::<u64>();
+    if other > 0 {
+        printer
+            .remark(format!("{} more have rarer reasons; --output json lists more.", human::number(other)));
     }
     Ok(())
 }

@@ -1,8 +1,8 @@
 //! `update`, `pause`, `resume`, `get`, `list` and `delete`.
 
 use ackq_client::{Client, QueueQuery, QueueReply};
-use ackq_core::QueueSpec;
 use ackq_core::limits::BATCH_ITEMS_MAX;
+use ackq_core::{QueueName, QueueSpec};
 use anyhow::Result;
 use clap::Args;
 use serde_json::json;
@@ -12,7 +12,7 @@ use super::subscriptions::copies_held;
 use crate::cli::QueueArg;
 use crate::context::Context;
 use crate::failure::usage;
-use crate::output::{Cell, confirm, human};
+use crate::output::{Cell, confirm, human, note};
 use crate::values;
 
 pub const UPDATE_EXAMPLES: &str = "\
@@ -130,7 +130,7 @@ impl List {
     }
 }
 
-pub async fn each_page(
+async fn each_page(
     client: &Client,
     mut query: QueueQuery,
     mut visit: impl FnMut(&[QueueReply]) -> Result<()>,
@@ -144,6 +144,17 @@ pub async fn each_page(
             return Ok(());
         }
     }
+}
+
+pub async fn users_of_dead_letter_queue(client: &Client, name: &QueueName) -> Result<Vec<QueueName>> {
+    let mut users = Vec::new();
+    each_page(client, QueueQuery::default(), |queues| {
+        let uses = |queue: &&QueueReply| queue.settings.dead_letter_queue.as_ref() == Some(name);
+        users.extend(queues.iter().filter(uses).map(|queue| queue.name.clone()));
+        Ok(())
+    })
+    .await?;
+    Ok(users)
 }
 
 fn row(queue: &QueueReply) -> Vec<Cell> {
@@ -180,8 +191,19 @@ impl Delete {
         if messages > 0 {
             confirm(&format!("delete {name} and its {}", human::count(messages, "message")), self.yes)?;
         }
+        let users = users_of_dead_letter_queue(client, &name).await?;
         // By ID, so that a queue made anew while the question was open is left alone.
         client.delete_queue(&id.to_string()).await?;
+        if let Some(first) = users.first() {
+            let others = match users.len() as u64 - 1 {
+                0 => String::new(),
+                count => format!(" and {}", human::count(count, "other queue")),
+            };
+            note(format!(
+                "{name} was the dead-letter queue of {first}{others}. Until it is made again, a message that \
+                 keeps failing there is retried without end."
+            ));
+        }
         printer.one(&json!({ "id": id, "name": name, "deleted": true }), format!("Deleted {name}."))
     }
 }

@@ -5,7 +5,7 @@ use std::io;
 
 use ackq_client::Release;
 use ackq_core::api::SettleReply;
-use ackq_core::limits::{BATCH_ITEMS_MAX, MESSAGE_BYTES_MAX};
+use ackq_core::limits::{BATCH_ITEMS_MAX, MESSAGE_BYTES_MAX, VISIBILITY_SECONDS_MAX};
 use ackq_core::{Error, ErrorCode, Failure, Handle};
 use anyhow::{Context as _, Result, bail};
 use clap::Args;
@@ -13,6 +13,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use crate::context::Context;
+use crate::failure::usage;
 use crate::input::{Batches, Framing, Input, Record, Splitter};
 use crate::output::{human, note};
 use crate::values;
@@ -166,6 +167,10 @@ pub struct ChangeVisibility {
 
 impl ChangeVisibility {
     pub async fn run(self, Context { client, printer, .. }: &Context) -> Result<()> {
+        if self.duration > VISIBILITY_SECONDS_MAX {
+            let most = human::duration(VISIBILITY_SECONDS_MAX.into());
+            return Err(usage(format!("DURATION is at most {most}; renew the claim to keep it for longer")));
+        }
         let handle: Handle = self.handle.trim().parse()?;
         let (failed, text) = if self.duration == 0 {
             let release = Release { reason: self.reason, delay_seconds: Some(0), uncounted: false };

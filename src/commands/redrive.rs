@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use ackq_client::{Client, QueueQuery, Redrive as State, RedriveRequest};
+use ackq_client::{Client, Redrive as State, RedriveRequest};
 use ackq_core::{ErrorCode, Filter, QueueName, RedriveStatus};
 use anyhow::{Context as _, Result, anyhow, bail};
 use clap::{Args, value_parser};
@@ -9,7 +9,7 @@ use tokio::time::sleep;
 
 use super::filters::FilterFlags;
 use super::peek::show_summary;
-use super::queues::each_page;
+use super::queues::users_of_dead_letter_queue;
 use crate::cli::QueueArg;
 use crate::context::Context;
 use crate::interrupt::Interrupt;
@@ -98,13 +98,7 @@ impl Redrive {
 async fn check_holds_dead_letters(client: &Client, queue: &str, any_queue_will_do: bool) -> Result<()> {
     let queue = client.queue(queue).await?;
     let name = &queue.name;
-    let mut is_target = false;
-    each_page(client, QueueQuery::default(), |queues| {
-        is_target |= queues.iter().any(|other| other.settings.dead_letter_queue.as_ref() == Some(name));
-        Ok(())
-    })
-    .await?;
-    if is_target {
+    if !users_of_dead_letter_queue(client, name).await?.is_empty() {
         return Ok(());
     }
     // It may have been a dead-letter queue once.

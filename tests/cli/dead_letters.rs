@@ -31,6 +31,29 @@ fn dead_letters_are_counted_chosen_and_moved() {
 }
 
 #[test]
+fn a_summary_fits_on_a_screen_however_many_reasons_there_are() {
+    let server = server_with_dead_letters();
+    server.ok("seq 25 | ackq send jobs");
+    for (index, handle) in
+        texts(&server.json("ackq receive jobs --max 25"), "receiptHandle").iter().enumerate()
+    {
+        server.ok(&format!("ackq change-visibility {handle} 0 --reason 'no order {index}'"));
+    }
+    let table =
+        server.run("ackq peek jobs-dead --summary -o table").ends(0, &["7 more", "31 messages"]).stdout;
+    assert_eq!(table.lines().count(), 21);
+    assert_eq!(server.json("ackq peek jobs-dead --summary")[0]["groups"].as_array().unwrap().len(), 27);
+}
+
+#[test]
+fn deleting_a_dead_letter_queue_that_is_in_use_says_what_follows() {
+    let server = server_with_dead_letters();
+    server.ok("ackq update other --dead-letter-queue jobs-dead");
+    server.run("ackq delete jobs-dead --yes").ends(0, &["of jobs and 1 other queue", "without end"]);
+    assert_eq!(server.run("ackq delete other").ends(0, &[]).stderr, "");
+}
+
+#[test]
 fn naming_the_wrong_queue_leads_to_the_right_one() {
     let server = server_with_dead_letters();
     for flags in ["", "--to other", "--dry-run", "--status"] {

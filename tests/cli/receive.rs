@@ -136,6 +136,7 @@ fn visibility_is_lengthened_or_ended_with_a_reason() {
         let message = &server.json("ackq peek q.fifo")[0];
         assert_eq!([&message["state"], &message["lastError"]], [state, reason]);
     }
+    server.run(&format!("ackq change-visibility {handle} 13h")).ends(2, &["at most 12h"]);
     server.run(&format!("ackq change-visibility {handle} 1m")).ends(1, &["claim has ended"]);
     server.run(&format!("ackq ack {handle}")).ends(1, &["claim has ended"]);
 }

@@ -33,6 +33,17 @@ fn a_key_or_a_dedup_id_covers_one_message_only() {
 }
 
 #[test]
+fn flags_that_would_not_arrive_as_typed_are_refused() {
+    let server = server();
+    for key in ["''", "'k '", "\"$(printf 'k\\r')\""] {
+        server.run(&format!("ackq send q 1 --idempotency-key {key}")).ends(2, &["a key is 1 to 200"]);
+    }
+    server.run("ackq send q 1 --attribute a=1 --attribute a=2").ends(2, &["\"a\" twice"]);
+    server.ok("for try in 1 2; do ackq send q 2 --idempotency-key 'Zoë 1'; done");
+    assert_eq!(server.bodies("q"), ["2"]);
+}
+
+#[test]
 fn values_lines_and_raw_input_arrive_as_written() {
     let server = server();
     let values = ["{\"z\": 1.10,\"a\":123456789012345678901234567890}", "[\n  \"é\"\n]"];

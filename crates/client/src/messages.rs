@@ -29,8 +29,9 @@ impl Client {
 
     /// Repeated within 48 hours with the same idempotency key, this gives the first reply and stores nothing.
     pub async fn send_with_key(&self, queue: &str, messages: &[NewMessage], key: &str) -> Result<Vec<Sent>> {
-        sent(self.send_call(queue, messages, None)?.with(|request| request.header("Idempotency-Key", key)))
-            .await
+        // As text, a header could hold only ASCII.
+        let call = self.send_call(queue, messages, None)?;
+        sent(call.with(|request| request.header("Idempotency-Key", key.as_bytes()))).await
     }
 
     pub(crate) async fn send_as(

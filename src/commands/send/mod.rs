@@ -3,6 +3,7 @@
 mod reader;
 mod template;
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 
 use ackq_client::{Error as ClientError, Sender};
@@ -52,7 +53,7 @@ pub struct Send {
     #[arg(long, value_name = "KEY=VALUE", value_parser = values::pair)]
     attribute: Vec<(String, String)>,
     /// Makes the send safe to repeat for 48 hours (one message only)
-    #[arg(long, value_name = "KEY")]
+    #[arg(long, value_name = "KEY", value_parser = values::idempotency_key)]
     idempotency_key: Option<String>,
     /// Take each message's group from this field of its JSON, such as customer or customer.id
     #[arg(long, value_name = "FIELD", conflicts_with = "group")]
@@ -98,6 +99,10 @@ impl Send {
             (_, Some(_)) => Some("--dedup-id is for one message, and the input has more; see --dedup-by"),
             _ => None,
         };
+        let mut names = HashSet::new();
+        if let Some((name, _)) = self.attribute.iter().find(|(name, _)| !names.insert(name)) {
+            return Err(usage(format!("--attribute gives {name:?} twice, and an attribute has one value")));
+        }
         let shared = NewMessage {
             attributes: self
                 .attribute

@@ -37,6 +37,14 @@ impl Project<'_> {
         kind: QueueType,
         settings: Settings,
     ) -> Result<Created> {
+        // Names are looked up first, so the new queue would take what is meant for the old, even its deletion.
+        if name.as_str().parse::<QueueId>().is_ok()
+            && let Ok(other) = self.queue(name.as_str()).await
+            && other.name != *name
+        {
+            let text = format!("\"{name}\" is the ID of the queue \"{}\"; choose another name", other.name);
+            return Err(Error::invalid(text));
+        }
         self.service.store.create_queue(self.name, name, kind, settings).await
     }
 

@@ -84,7 +84,9 @@ async fn peek_and_purge_take_the_filters() {
         assert_eq!(peek(query).await["messages"], json!([]));
     }
     assert_eq!(server.ask("GET queues/jobs/summary?contains=a+b").await.ok()["total"], 11);
-    assert_eq!(server.tell("POST queues/jobs/purge", json!({ "contains": "c" })).await.ok()["purged"], 1);
+    let purge = async |filter| server.tell("POST queues/jobs/purge", filter).await;
+    purge(json!({ "contains": null })).await.is_invalid("contains is null");
+    assert_eq!(purge(json!({ "contains": "c", "group": null })).await.ok()["purged"], 1);
     assert_eq!(server.ask("POST queues/jobs/purge").await.ok()["purged"], 11);
 }
 

@@ -57,6 +57,16 @@ async fn an_id_stands_for_a_name() {
 }
 
 #[tokio::test]
+async fn a_name_may_look_like_an_id_but_not_be_one() {
+    let server = Running::with_jobs(Bounds::default()).await;
+    let id = server.ask("GET queues/jobs").await.ok()["id"].clone();
+    server.tell("POST queues", json!({ "name": id })).await.is_invalid("the ID of the queue \"jobs\"");
+    for status in [201, 200] {
+        server.tell("POST queues", json!({ "name": "que_000000000001" })).await.json(status);
+    }
+}
+
+#[tokio::test]
 async fn updates_at_once_are_all_kept() {
     let server = Running::with_jobs(Bounds::default()).await;
     let updates = (0..20).map(|n| server.tell("PATCH queues/jobs", json!({ "tags": { n.to_string(): "" } })));
