@@ -4,7 +4,7 @@ use serde::Deserialize;
 
 use super::action::Action;
 use super::charset::is_label;
-use super::fault::{BATCH_IDS_NOT_DISTINCT, EMPTY_BATCH, INVALID_BATCH_ID, Result, TOO_MANY_ENTRIES};
+use super::fault::{BATCH_IDS_NOT_DISTINCT, EMPTY_BATCH, Fault, INVALID_BATCH_ID, Result, TOO_MANY_ENTRIES};
 use super::input::{Few, Text};
 use super::reply::{Names, Reply};
 
@@ -35,17 +35,23 @@ pub fn entries<T>(
         );
     }
     for (index, entry) in entries.iter().enumerate() {
-        let Some(own) = id(entry).filter(|id| is_label(id)) else {
+        let own = id(entry).ok_or_else(|| Fault::missing(&parameter(action, index, "Id")))?;
+        if !is_label(own) {
             return Err(INVALID_BATCH_ID.with(
                 "A batch entry id can only contain alphanumeric characters, hyphens and underscores. \
                  It can be at most 80 letters long.",
             ));
-        };
+        }
         if entries[..index].iter().any(|earlier| id(earlier) == Some(own)) {
             return Err(BATCH_IDS_NOT_DISTINCT.with(format!("Id {own} repeated.")));
         }
     }
     Ok(entries)
+}
+
+/// How errors name a field of the entry at `index`, in either protocol.
+pub fn parameter(action: Action, index: usize, field: &str) -> String {
+    format!("{}RequestEntry.{}.{field}", action.name(), index + 1)
 }
 
 /// Writes each entry's ID and outcome. In XML a success is the element `success_name`.

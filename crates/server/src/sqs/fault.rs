@@ -38,6 +38,7 @@ kinds! { "com.amazonaws.sqs":
     BATCH_IDS_NOT_DISTINCT = 400 "BatchEntryIdsNotDistinct" "AWS.SimpleQueueService.BatchEntryIdsNotDistinct";
     BATCH_TOO_LONG = 400 "BatchRequestTooLong" "AWS.SimpleQueueService.BatchRequestTooLong";
     EMPTY_BATCH = 400 "EmptyBatchRequest" "AWS.SimpleQueueService.EmptyBatchRequest";
+    EMPTY_VALUE = 400 "EmptyValue" "EmptyValue";
     INVALID_ATTRIBUTE_NAME = 400 "InvalidAttributeName" "InvalidAttributeName";
     INVALID_ATTRIBUTE_VALUE = 400 "InvalidAttributeValue" "InvalidAttributeValue";
     INVALID_BATCH_ID = 400 "InvalidBatchEntryId" "AWS.SimpleQueueService.InvalidBatchEntryId";

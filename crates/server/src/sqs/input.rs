@@ -11,6 +11,7 @@ use bytes::Bytes;
 use serde::de::{self, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use super::fault::{Fault, MALFORMED_INPUT, Result, echo};
 
@@ -93,6 +94,21 @@ impl<'de: 'a, 'a> Deserialize<'de> for Content<'a> {
         }
 
         deserializer.deserialize_bytes(ContentVisitor).map(Self)
+    }
+}
+
+/// An attribute's value. AWS takes a number or a boolean as its text, and untyped SDKs do send them.
+#[derive(Default)]
+pub struct Scalar(pub Vec<u8>);
+
+impl<'de> Deserialize<'de> for Scalar {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let raw = Box::<RawValue>::deserialize(deserializer)?;
+        if let [b'-' | b'0'..=b'9' | b't' | b'f', ..] = raw.get().as_bytes() {
+            return Ok(Self(raw.get().into()));
+        }
+        let content: Content = serde_json::from_str(raw.get()).map_err(de::Error::custom)?;
+        Ok(Self(content.0.into_owned()))
     }
 }
 

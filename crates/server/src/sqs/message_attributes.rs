@@ -7,20 +7,19 @@ use serde::de::IgnoredAny;
 
 use super::charset;
 use super::fault::{Fault, Result, UNSUPPORTED, echo};
-use super::input::{Blob, Content, Few, Pair};
+use super::input::{Blob, Few, Pair, Scalar};
 
 pub const TRACE_HEADER: &str = "AWSTraceHeader";
 const NUMBER_DIGITS_MAX: usize = 38;
 
 /// Attributes as a request has them.
-pub type Given<'a> = Few<Pair<GivenValue<'a>>, ATTRIBUTES_MAX>;
+pub type Given = Few<Pair<GivenValue>, ATTRIBUTES_MAX>;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
-pub struct GivenValue<'a> {
+pub struct GivenValue {
     data_type: Option<String>,
-    #[serde(borrow)]
-    string_value: Option<Content<'a>>,
+    string_value: Option<Scalar>,
     binary_value: Option<Blob>,
     #[serde(default)]
     string_list_values: Few<IgnoredAny, 0>,
@@ -29,8 +28,8 @@ pub struct GivenValue<'a> {
 }
 
 /// What the attributes add to a message's size, valid or not.
-pub fn size(given: &Given<'_>) -> usize {
-    let size = |Pair(name, value): &Pair<GivenValue<'_>>| {
+pub fn size(given: &Given) -> usize {
+    let size = |Pair(name, value): &Pair<GivenValue>| {
         name.len()
             + value.data_type.as_ref().map_or(0, String::len)
             + value.string_value.as_ref().map_or(0, |text| text.0.len())
@@ -39,11 +38,11 @@ pub fn size(given: &Given<'_>) -> usize {
     given.kept().iter().map(size).sum()
 }
 
-pub fn read_user(given: Given<'_>) -> Result<Attributes> {
+pub fn read_user(given: Given) -> Result<Attributes> {
     read(given, "(user)", |name, _| check_name(name))
 }
 
-pub fn read_system(given: Given<'_>) -> Result<Attributes> {
+pub fn read_system(given: Given) -> Result<Attributes> {
     read(given, "system", |name, attribute| {
         let complaint = if name != TRACE_HEADER {
             format!("Message system attribute name '{}' is invalid.", echo(name))
@@ -58,11 +57,7 @@ pub fn read_system(given: Given<'_>) -> Result<Attributes> {
     })
 }
 
-fn read(
-    given: Given<'_>,
-    family: &str,
-    check: impl Fn(&str, &Attribute) -> Result<()>,
-) -> Result<Attributes> {
+fn read(given: Given, family: &str, check: impl Fn(&str, &Attribute) -> Result<()>) -> Result<Attributes> {
     let given = given.all_or(|count| {
         Fault::invalid(format!("Number of message attributes [{count}] exceeds the allowed maximum [10]."))
     })?;
@@ -85,9 +80,7 @@ fn check_name(name: &str) -> Result<()> {
     let complaint = if name.is_empty() {
         "The request must contain non-empty message (user) attribute names.".into()
     } else if name.chars().count() > ATTRIBUTE_NAME_CHARS_MAX {
-        format!(
-            "Length of message (user) attribute name must be at most {ATTRIBUTE_NAME_CHARS_MAX} characters."
-        )
+        format!("Message (user) attribute name must be shorter than {ATTRIBUTE_NAME_CHARS_MAX} bytes.")
     } else if let Some(stray) = stray {
         format!(
             "Invalid non-alphanumeric character '#x{:X}' was found in the message (user) attribute name. \
@@ -95,7 +88,8 @@ fn check_name(name: &str) -> Result<()> {
             u32::from(stray)
         )
     } else if is_reserved("aws.") || is_reserved("amazon.") {
-        "Message (user) attribute names starting with 'AWS.' or 'Amazon.' are reserved for use by Amazon."
+        "You can't use message attribute names beginning with 'AWS.' or 'Amazon'. \
+         These strings are reserved for internal use."
             .into()
     } else if name.split('.').any(str::is_empty) {
         "Message (user) attribute names must not start or end with a period, or have successive periods."
@@ -107,7 +101,7 @@ fn check_name(name: &str) -> Result<()> {
 }
 
 /// `subject` names the attribute in an error.
-fn read_value(given: GivenValue<'_>, subject: impl Fn() -> String) -> Result<Attribute> {
+fn read_value(given: GivenValue, subject: impl Fn() -> String) -> Result<Attribute> {
     let refuse = |rule: &str| Err(Fault::invalid(format!("Message {} must {rule}.", subject())));
     if given.string_list_values.count() + given.binary_list_values.count() > 0 {
         return Err(
@@ -129,7 +123,7 @@ fn read_value(given: GivenValue<'_>, subject: impl Fn() -> String) -> Result<Att
     if data_type.chars().count() > ATTRIBUTE_NAME_CHARS_MAX {
         return refuse("have a type of at most 256 characters");
     }
-    let text = given.string_value.unwrap_or_default().0.into_owned();
+    let text = given.string_value.unwrap_or_default().0;
     let binary = given.binary_value.map(|blob| blob.0).unwrap_or_default();
     if let Some(code_point) =
         charset::first_forbidden(data_type.as_bytes()).or(charset::first_forbidden(&text))

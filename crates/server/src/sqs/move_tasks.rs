@@ -39,8 +39,7 @@ fn write_handle(reply: &mut Reply, task: &Redrive, source: Arn<'_>) {
 
 pub async fn start(call: &Call<'_>, reply: &mut Reply) -> Result<()> {
     let request: Request = call.input.read()?;
-    let (parameter, reason) = ("MaxNumberOfMessagesPerSecond", "Must be between 1 and 500, if provided.");
-    let rate_per_second = within(parameter, request.max_number_of_messages_per_second, 1..=RATE_MAX, reason)?;
+    let rate_per_second = request.max_number_of_messages_per_second.map(checked_rate).transpose()?;
     let (arn, source) = find(call, "SourceArn", request.source_arn.as_deref()).await?;
     let senders =
         Listing { dead_letter_queue: Some(source.queue.name.clone()), limit: 1, ..Listing::default() };
@@ -53,8 +52,13 @@ pub async fn start(call: &Call<'_>, reply: &mut Reply) -> Result<()> {
         if queue.project != source.queue.project {
             return Err(not_found("DestinationArn"));
         }
+        if queue.id == source.queue.id {
+            return Err(Fault::invalid("Source queue arn and destination queue arn cannot be the same."));
+        }
         if queue.kind != source.queue.kind {
-            return Err(Fault::invalid("Source and destination queues must be of the same type."));
+            return Err(Fault::invalid(
+                "The source queue and destination queue must be of the same queue type.",
+            ));
         }
         plan.to = Some(queue.name.clone());
     }
@@ -66,6 +70,13 @@ pub async fn start(call: &Call<'_>, reply: &mut Reply) -> Result<()> {
     })?;
     write_handle(reply, &task, arn);
     Ok(())
+}
+
+fn checked_rate(rate: i64) -> Result<u32> {
+    u32::try_from(rate).ok().filter(|rate| (1..=RATE_MAX).contains(rate)).ok_or_else(|| {
+        Fault::invalid("Value for parameter MaxNumberOfMessagesPerSecond is invalid.")
+            .because("You must enter a number that's between 1 and 500.")
+    })
 }
 
 pub async fn list(call: &Call<'_>, reply: &mut Reply) -> Result<()> {
@@ -138,8 +149,10 @@ async fn find<'a, 'b>(
     text: Option<&'b str>,
 ) -> Result<(Arn<'b>, Target<'a>)> {
     let text = required(parameter, text)?;
-    let arn = Arn::parse(text)
-        .ok_or_else(|| Fault::bad_value(parameter, text, "It must be the ARN of a queue."))?;
+    let arn = Arn::parse(text).ok_or_else(|| {
+        let shape = "arn:<partition>:<service>:<region>:<account-id>:<resource-id>";
+        Fault::invalid(format!("You must use this format to specify the {parameter}: {shape}"))
+    })?;
     Ok((arn, call.find(arn.address()).await?.ok_or_else(|| not_found(parameter))?))
 }
 

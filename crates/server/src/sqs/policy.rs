@@ -133,10 +133,7 @@ pub async fn add_permission(call: &Call<'_>) -> Result<()> {
     if let Some(account) = accounts.iter().find(|account| !is_account(account)) {
         return Err(Fault::bad_value("PrincipalId", format_args!("[{account}]"), "Unable to verify."));
     }
-    if let Some(action) = actions.iter().find(|action| *action != "*" && Action::named(action).is_none()) {
-        let reason = "Please refer to the appropriate WSDL for a list of valid actions.";
-        return Err(Fault::bad_value("ActionName", format_args!("SQS:{action}"), reason));
-    }
+    actions.iter().try_for_each(|action| check_grantable(action))?;
 
     let arns = call.arns(&target.project);
     let arn = arns.of(&target.queue.name);
@@ -161,6 +158,22 @@ pub async fn add_permission(call: &Call<'_>) -> Result<()> {
         document.keep_in(settings)
     };
     target.update(add).await.map(drop)
+}
+
+/// A batch action has no permission of its own: it comes with that of the single one.
+fn check_grantable(name: &str) -> Result<()> {
+    use Action::*;
+    let reason = match Action::named(name) {
+        None if name == "*" => return Ok(()),
+        None | Some(SendMessageBatch | DeleteMessageBatch | ChangeMessageVisibilityBatch) => {
+            "Please refer to the appropriate WSDL for a list of valid actions."
+        }
+        Some(
+            AddPermission | RemovePermission | CreateQueue | DeleteQueue | ListQueues | SetQueueAttributes,
+        ) => "Only the queue owner is allowed to invoke this action.",
+        Some(_) => return Ok(()),
+    };
+    Err(Fault::bad_value("ActionName", format_args!("SQS:{name}"), reason))
 }
 
 pub async fn remove_permission(call: &Call<'_>) -> Result<()> {

@@ -7,14 +7,15 @@ use serde_json::Value;
 use super::address::Address;
 use super::call::{Arns, Call};
 use super::dead_letters::{self, REDRIVE_POLICY};
-use super::fault::{Fault, QUEUE_EXISTS, Result, required};
-use super::input::{Few, Pair, QueueOnly};
+use super::fault::{Fault, QUEUE_EXISTS, Result, echo};
+use super::input::{Few, Pair, QueueOnly, Scalar};
 use super::queue_attributes::{self as attributes, FIFO_QUEUE};
 use super::reply::{Names, Reply};
 use super::tags;
 
 const NAME_RULE: &str =
     "Can only include alphanumeric characters, hyphens, or underscores. 1 to 80 in length";
+const NO_NAME: &str = "Value for parameter QueueName is invalid. Reason: Must specify a queue name.";
 const FIFO_NAME_RULE: &str = "The name of a FIFO queue can only include alphanumeric characters, hyphens, or \
     underscores, must end with .fifo suffix and be 1 to 80 in length.";
 
@@ -23,18 +24,18 @@ const FIFO_NAME_RULE: &str = "The name of a FIFO queue can only include alphanum
 struct CreateRequest {
     queue_name: Option<String>,
     #[serde(default)]
-    attributes: Few<Pair<String>>,
+    attributes: Few<Pair<Scalar>>,
     #[serde(default, alias = "tags")]
     tags: Few<Pair<String>>,
 }
 
 pub async fn create_queue(call: &Call<'_>, reply: &mut Reply) -> Result<()> {
     let request: CreateRequest = call.input.read()?;
-    let given = request.attributes.all("Attributes")?;
+    let given = as_text(request.attributes)?;
     let asks_fifo = attributes::given(&given, FIFO_QUEUE).map(|value| attributes::boolean(FIFO_QUEUE, value));
     let asks_fifo = asks_fifo.transpose()?;
     let bad_name = || Fault::invalid(if asks_fifo == Some(true) { FIFO_NAME_RULE } else { NAME_RULE });
-    let name = request.queue_name.ok_or_else(|| Fault::missing("QueueName"))?;
+    let name = request.queue_name.ok_or_else(|| Fault::invalid(NO_NAME))?;
     let name: QueueName = name.parse().map_err(|_| bad_name())?;
 
     let project = call.own_project();
@@ -71,6 +72,14 @@ pub async fn create_queue(call: &Call<'_>, reply: &mut Reply) -> Result<()> {
     Ok(())
 }
 
+fn as_text(attributes: Few<Pair<Scalar>>) -> Result<Vec<Pair<String>>> {
+    let decode = |Pair(name, Scalar(bytes))| match String::from_utf8(bytes) {
+        Ok(text) => Ok(Pair(name, text)),
+        Err(_) => Err(Fault::invalid_attribute(&echo(&name))),
+    };
+    attributes.all("Attributes")?.into_iter().map(decode).collect()
+}
+
 /// Compares the attributes that the request gave, as they read back.
 fn check_as_given(actual: &Queue, asked: &Queue, given: &[Pair<String>], arns: &Arns) -> Result<()> {
     let [actual, asked] = [actual, asked].map(|queue| attributes::read(queue, Counts::default(), arns));
@@ -99,7 +108,11 @@ pub async fn get_queue_url(call: &Call<'_>, reply: &mut Reply) -> Result<()> {
     let request: UrlRequest = call.input.read()?;
     let address = Address {
         account: request.account.as_deref().filter(|account| !account.is_empty()),
-        name: required("QueueName", request.name.as_deref())?,
+        name: request
+            .name
+            .as_deref()
+            .filter(|name| !name.is_empty())
+            .ok_or_else(|| Fault::invalid(NO_NAME))?,
     };
     let target = call.find(address).await?.ok_or_else(Fault::no_queue)?;
     reply.text("QueueUrl", &call.url(&target.project, &target.queue.name));
@@ -113,7 +126,7 @@ struct AttributesRequest {
     #[serde(default)]
     attribute_names: Few<String>,
     #[serde(default)]
-    attributes: Few<Pair<String>>,
+    attributes: Few<Pair<Scalar>>,
 }
 
 pub async fn get_queue_attributes(call: &Call<'_>, reply: &mut Reply) -> Result<()> {
@@ -138,7 +151,7 @@ pub async fn get_queue_attributes(call: &Call<'_>, reply: &mut Reply) -> Result<
 pub async fn set_queue_attributes(call: &Call<'_>) -> Result<()> {
     let request: AttributesRequest = call.input.read()?;
     let target = call.target(request.queue_url.as_deref()).await?;
-    let (queue, given) = (&target.queue, request.attributes.all("Attributes")?);
+    let (queue, given) = (&target.queue, as_text(request.attributes)?);
     if given.is_empty() {
         return Err(Fault::missing("Attribute.Name"));
     }

@@ -11,14 +11,14 @@ use super::batch;
 use super::call::Call;
 use super::charset;
 use super::digest::Digest;
-use super::fault::{BATCH_TOO_LONG, Fault, INVALID_CONTENTS, Result, within};
+use super::fault::{BATCH_TOO_LONG, EMPTY_VALUE, Fault, INVALID_CONTENTS, Result, within};
 use super::input::{Content, Text};
 use super::message_attributes::{self, Given, TRACE_HEADER};
 use super::reply::Reply;
 
 pub const DELAY_SECONDS_MAX: u32 = 900;
 const TRACE_ID: HeaderName = HeaderName::from_static("x-amzn-trace-id");
-const WRONG_QUEUE_TYPE: &str = "The request include parameter that is not valid for this queue type.";
+const WRONG_QUEUE_TYPE: &str = "The request include parameter that is not valid for this queue type";
 
 /// A single send, which has `queue_url`, or an entry of a batch, which has `id`.
 #[derive(Deserialize)]
@@ -30,9 +30,9 @@ struct Outgoing<'a> {
     message_body: Option<Content<'a>>,
     delay_seconds: Option<i64>,
     #[serde(default)]
-    message_attributes: Given<'a>,
+    message_attributes: Given,
     #[serde(default)]
-    message_system_attributes: Given<'a>,
+    message_system_attributes: Given,
     message_group_id: Option<String>,
     message_deduplication_id: Option<String>,
 }
@@ -70,9 +70,11 @@ pub async fn send_message_batch(call: &Call<'_>, reply: &mut Reply) -> Result<()
 
     let mut messages = Vec::with_capacity(entries.len());
     let mut outcomes = Vec::with_capacity(entries.len());
-    for mut entry in entries {
+    for (index, mut entry) in entries.into_iter().enumerate() {
         let id = entry.id.take();
-        let outcome = entry.admit(call, &target.queue, "cannot be validated").map(|(admitted, digests)| {
+        let checked = entry.check_as_entry(index, &target.queue);
+        let admitted = checked.and_then(|()| entry.admit(call, &target.queue, "cannot be validated"));
+        let outcome = admitted.map(|(admitted, digests)| {
             messages.push(admitted);
             (messages.len() - 1, digests)
         });
@@ -109,6 +111,19 @@ impl Outgoing<'_> {
         Ok(())
     }
 
+    /// The faults that AWS reports differently for a batch's entry than for a single send.
+    fn check_as_entry(&self, index: usize, queue: &Queue) -> Result<()> {
+        let parameter = || batch::parameter(Action::SendMessageBatch, index, "MessageBody");
+        let body = self.message_body.as_ref().ok_or_else(|| Fault::missing(&parameter()))?;
+        if body.0.is_empty() {
+            return Err(EMPTY_VALUE.with(format!("No Value Found for {}.", parameter())));
+        }
+        if !queue.is_fifo() && self.message_deduplication_id.is_some() {
+            return Err(Fault::invalid(WRONG_QUEUE_TYPE));
+        }
+        Ok(())
+    }
+
     /// Checks the parameters whose rules depend on the type of queue, and gives the delay.
     fn check_for_queue(&self, queue: &Queue) -> Result<Option<u32>> {
         charset::check_id("MessageGroupId", self.message_group_id.as_deref())?;
@@ -117,9 +132,11 @@ impl Outgoing<'_> {
         let delay = within("DelaySeconds", self.delay_seconds, 0..=DELAY_SECONDS_MAX, reason)?;
         match (queue.is_fifo(), delay, &self.message_deduplication_id) {
             (true, Some(seconds @ 1..), _) => {
-                Err(Fault::bad_value("DelaySeconds", seconds, WRONG_QUEUE_TYPE))
+                Err(Fault::bad_value("DelaySeconds", seconds, format_args!("{WRONG_QUEUE_TYPE}.")))
             }
-            (false, _, Some(id)) => Err(Fault::bad_value("MessageDeduplicationId", id, WRONG_QUEUE_TYPE)),
+            (false, _, Some(id)) => {
+                Err(Fault::bad_value("MessageDeduplicationId", id, format_args!("{WRONG_QUEUE_TYPE}.")))
+            }
             _ => self.check_has_fifo_ids(queue).map(|()| delay),
         }
     }

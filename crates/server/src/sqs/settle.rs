@@ -12,6 +12,8 @@ use super::fault::{Fault, INVALID_HANDLE, Result, echo, required, within};
 use super::input::Text;
 use super::reply::Reply;
 
+const GONE: &str = "Message does not exist or is not available for visibility timeout change";
+
 /// A single call, which has `queue_url`, or an entry of a batch, which has `id`.
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
@@ -27,7 +29,7 @@ struct Receipt<'a> {
 pub async fn settle_one(call: &Call<'_>, action: Action) -> Result<()> {
     let receipt: Receipt = call.input.read()?;
     let target = call.target(receipt.queue_url.as_deref()).await?;
-    let (handle, how) = receipt.read(call, &target, action)?;
+    let (handle, how) = receipt.read(call, &target, action, 0)?;
     match target.project.settle(&[handle], &how).await?.pop() {
         Some(failure) => Err(refusal(handle, failure.error)),
         None => Ok(()),
@@ -43,7 +45,7 @@ pub async fn settle_batch(call: &Call<'_>, action: Action, reply: &mut Reply) ->
     let mut outcomes = [const { Ok(()) }; ENTRIES_MAX];
     let mut runs: Vec<Run> = Vec::new();
     for (index, entry) in entries.iter().enumerate() {
-        match entry.read(call, &target, action) {
+        match entry.read(call, &target, action, index) {
             Err(fault) => outcomes[index] = Err(fault),
             Ok((handle, how)) => match runs.last_mut().filter(|run| run.how == how) {
                 Some(run) => run.push(index, handle),
@@ -54,7 +56,11 @@ pub async fn settle_batch(call: &Call<'_>, action: Action, reply: &mut Reply) ->
     let failures = try_join_all(runs.iter().map(|run| target.project.settle(&run.handles, &run.how))).await?;
     for (run, failures) in runs.iter().zip(failures) {
         for failure in failures {
-            outcomes[run.entries[failure.index]] = Err(refusal(run.handles[failure.index], failure.error));
+            outcomes[run.entries[failure.index]] = Err(match failure.error.code {
+                // Unlike the single call's. AWS's own consumer libraries look for this pair.
+                ErrorCode::MessageNotFound => INVALID_HANDLE.with(GONE),
+                _ => refusal(run.handles[failure.index], failure.error),
+            });
         }
     }
     let success_name = match action {
@@ -88,7 +94,14 @@ impl Run {
 }
 
 impl Receipt<'_> {
-    fn read(&self, call: &Call<'_>, target: &Target<'_>, action: Action) -> Result<(Handle, Settlement)> {
+    /// `index` is its place in a batch.
+    fn read(
+        &self,
+        call: &Call<'_>,
+        target: &Target<'_>,
+        action: Action,
+        index: usize,
+    ) -> Result<(Handle, Settlement)> {
         let text = required("ReceiptHandle", self.receipt_handle.as_deref())?;
         let handle = text.parse::<Handle>().ok().filter(|handle| handle.queue == target.queue.id);
         let handle = handle.ok_or_else(|| invalid_handle(text));
@@ -97,12 +110,12 @@ impl Receipt<'_> {
         }
         let reason = "VisibilityTimeout must be an integer between 0 and 43200";
         let seconds =
-            match within("VisibilityTimeout", self.visibility_timeout, 0..=VISIBILITY_SECONDS_MAX, reason)? {
-                None if action == Action::ChangeMessageVisibility => {
-                    return Err(Fault::missing("VisibilityTimeout"));
-                }
-                seconds => seconds.unwrap_or(0),
-            };
+            within("VisibilityTimeout", self.visibility_timeout, 0..=VISIBILITY_SECONDS_MAX, reason)?;
+        let seconds = seconds.ok_or_else(|| match action {
+            Action::ChangeMessageVisibility => Fault::missing("VisibilityTimeout"),
+            // AWS's model calls it optional here, but the service does not agree.
+            _ => Fault::missing(&batch::parameter(action, index, "VisibilityTimeout")),
+        })?;
         let handle = handle?;
         let hidden_seconds = call.door.service.now().since(handle.claimed_at).as_secs();
         if seconds > 0 && hidden_seconds + u64::from(seconds) > VISIBILITY_SECONDS_MAX.into() {
@@ -119,12 +132,10 @@ fn invalid_handle(text: &str) -> Fault {
 
 fn refusal(handle: Handle, error: Error) -> Fault {
     let reason = match error.code {
-        ErrorCode::HandleExpired => "The receipt handle has expired.",
-        ErrorCode::MessageNotFound => {
-            "Message does not exist or is not available for visibility timeout change."
-        }
+        ErrorCode::HandleExpired => "The receipt handle has expired",
+        ErrorCode::MessageNotFound => GONE,
         ErrorCode::InvalidHandle => return invalid_handle(&handle.to_string()),
         _ => return error.into(),
     };
-    Fault::bad_value("ReceiptHandle", handle, reason)
+    Fault::bad_value("ReceiptHandle", handle, format_args!("{reason}."))
 }

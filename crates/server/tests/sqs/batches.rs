@@ -10,6 +10,16 @@ fn ids(entries: &Value) -> Vec<&str> {
     entries.as_array().unwrap().iter().map(|entry| text(&entry["Id"])).collect()
 }
 
+/// The code and message of each entry that failed.
+fn faults(reply: &Value) -> Vec<[&str; 2]> {
+    reply["Failed"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|entry| [text(&entry["Code"]), text(&entry["Message"])])
+        .collect()
+}
+
 #[tokio::test]
 async fn the_number_and_ids_of_entries_fail_the_whole_request() {
     let sqs = Sqs::start().await;
@@ -34,6 +44,7 @@ async fn the_number_and_ids_of_entries_fail_the_whole_request() {
                 message,
             );
         }
+        batch(&queue, action, json!([entry("a"), {}])).await.lacks(&format!("{action}RequestEntry.2.Id"));
     }
     let million = format!(r#"{{"QueueUrl":"jobs","Entries":[{}{{}}]}}"#, "{},".repeat(999_999));
     assert!(sqs.call("SendMessageBatch", million).await.text.contains("You have sent 1000000."));
@@ -76,7 +87,27 @@ async fn other_faults_fail_only_their_entry() {
     let stored = queue.receive().await;
     assert_eq!(bodies(&stored), ["1", "2"]);
     assert_eq!(reply["Successful"][1]["MessageId"], stored[1]["MessageId"]);
-    assert_eq!(keys(&batch(&queue, "SendMessageBatch", json!([{"Id": "empty"}])).await.ok()), ["Failed"]);
+}
+
+#[tokio::test]
+async fn some_faults_have_other_words_in_an_entry() {
+    let sqs = Sqs::start().await;
+    let entries = json!([
+        {"Id": "a"},
+        {"Id": "b", "MessageBody": ""},
+        {"Id": "c", "MessageBody": "c", "MessageDeduplicationId": "c"},
+    ]);
+    let reply = batch(&sqs.standard().await, "SendMessageBatch", entries).await.ok();
+    assert_eq!(keys(&reply), ["Failed"]);
+    let expected = [
+        [
+            "MissingParameter",
+            "The request must contain the parameter SendMessageBatchRequestEntry.1.MessageBody.",
+        ],
+        ["EmptyValue", "No Value Found for SendMessageBatchRequestEntry.2.MessageBody."],
+        [INVALID, "The request include parameter that is not valid for this queue type"],
+    ];
+    assert_eq!(faults(&reply), expected);
 }
 
 #[tokio::test]
@@ -124,10 +155,13 @@ async fn each_handle_of_a_batch_has_its_own_outcome() {
     let changed = batch(&queue, "ChangeMessageVisibilityBatch", entries).await.ok();
     assert_eq!(
         (ids(&changed["Successful"]), ids(&changed["Failed"])),
-        (vec!["b", "c", "d"], vec!["bad", "a"])
+        (vec!["b", "c"], vec!["bad", "a", "d"])
     );
-    for expected in ["d", "b", "c"] {
-        assert_eq!(bodies(&queue.receive().await), [expected]);
+    let gone = "Message does not exist or is not available for visibility timeout change";
+    let no_timeout = "The request must contain the parameter ChangeMessageVisibilityBatchRequestEntry.5.VisibilityTimeout.";
+    assert_eq!(faults(&changed)[1..], [["ReceiptHandleIsInvalid", gone], ["MissingParameter", no_timeout]]);
+    for expected in [vec![], vec!["b"], vec!["c"]] {
+        assert_eq!(bodies(&queue.receive().await), expected);
         sqs.advance(5);
     }
 }

@@ -136,13 +136,20 @@ async fn bad_requests_name_what_is_wrong() {
     start(&sqs, json!({"SourceArn": absent})).await.fails(404, NOT_FOUND, &no_such("SourceArn"));
     let nowhere = json!({"SourceArn": dead.arn, "DestinationArn": absent});
     start(&sqs, nowhere).await.fails(404, NOT_FOUND, &no_such("DestinationArn"));
-    for bad in [
-        json!({"SourceArn": "dead"}),
-        json!({"SourceArn": dead.arn, "DestinationArn": fifo.arn}),
-        json!({"SourceArn": dead.arn, "MaxNumberOfMessagesPerSecond": 0}),
-        json!({"SourceArn": dead.arn, "MaxNumberOfMessagesPerSecond": 501}),
+    let no_arn = "You must use this format to specify the SourceArn: \
+                  arn:<partition>:<service>:<region>:<account-id>:<resource-id>";
+    let other_type = "The source queue and destination queue must be of the same queue type.";
+    let same = "Source queue arn and destination queue arn cannot be the same.";
+    let bad_rate = "Value for parameter MaxNumberOfMessagesPerSecond is invalid. \
+                    Reason: You must enter a number that's between 1 and 500.";
+    for (bad, message) in [
+        (json!({"SourceArn": "dead"}), no_arn),
+        (json!({"SourceArn": dead.arn, "DestinationArn": fifo.arn}), other_type),
+        (json!({"SourceArn": dead.arn, "DestinationArn": dead.arn}), same),
+        (json!({"SourceArn": dead.arn, "MaxNumberOfMessagesPerSecond": 0}), bad_rate),
+        (json!({"SourceArn": dead.arn, "MaxNumberOfMessagesPerSecond": 501}), bad_rate),
     ] {
-        assert_eq!(start(&sqs, bad).await.code(), INVALID);
+        start(&sqs, bad).await.fails(400, INVALID, message);
     }
     assert_eq!(sqs.call("ListMessageMoveTasks", plain).await.ok(), json!({"Results": []}));
     assert_eq!(

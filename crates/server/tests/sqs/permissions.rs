@@ -43,7 +43,15 @@ async fn a_bad_permission_is_refused() {
     let queue = sqs.standard().await;
     assert_eq!(add(&queue, "a b", &[ACCOUNT], &["*"]).await.code(), INVALID);
     assert_eq!(add(&queue, "a", &["someone"], &["*"]).await.code(), INVALID);
-    assert_eq!(add(&queue, "a", &[ACCOUNT], &["Dance"]).await.code(), INVALID);
+    let unknown = "Please refer to the appropriate WSDL for a list of valid actions.";
+    let owners = "Only the queue owner is allowed to invoke this action.";
+    for (action, reason) in [("Dance", unknown), ("SendMessageBatch", unknown), ("CreateQueue", owners)] {
+        add(&queue, "a", &[ACCOUNT], &[action]).await.bad_value(
+            "ActionName",
+            format!("SQS:{action}"),
+            reason,
+        );
+    }
     add(&queue, "a", &[ACCOUNT], &[]).await.lacks("Actions");
     add(&queue, "a", &[ACCOUNT], &["*"; 8]).await.fails(
         403,

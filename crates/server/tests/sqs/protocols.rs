@@ -47,7 +47,7 @@ async fn a_json_error_has_a_type_and_a_query_code() {
         r#"{"__type":"com.amazonaws.sqs#QueueDoesNotExist","message":"The specified queue does not exist."}"#;
     assert_eq!((missing.status, missing.text.as_str(), missing.code()), (400, expected, NO_QUEUE));
     assert_eq!(missing.request_id().len(), 36);
-    let unnamed = sqs.call("GetQueueUrl", "{}").await;
+    let unnamed = sqs.call("ListQueueTags", "{}").await;
     assert_eq!(unnamed.json()["__type"], "com.amazon.coral.service#MissingRequiredParameterException");
     let misnamed = sqs.try_create("a/b", json!({})).await;
     assert_eq!(misnamed.json()["__type"], "com.amazon.coral.service#InvalidParameterValueException");

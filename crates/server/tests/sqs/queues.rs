@@ -17,7 +17,21 @@ async fn names_follow_the_rules() {
         assert_eq!(sqs.try_create(name, fifo.clone()).await.code(), INVALID);
     }
     assert_eq!(sqs.try_create("a.fifo", json!({"FifoQueue": "false"})).await.code(), INVALID);
-    sqs.call("CreateQueue", "{}").await.lacks("QueueName");
+    let no_name = "Value for parameter QueueName is invalid. Reason: Must specify a queue name.";
+    for action in ["CreateQueue", "GetQueueUrl"] {
+        sqs.call(action, "{}").await.fails(400, INVALID, no_name);
+    }
+}
+
+#[tokio::test]
+async fn an_attribute_may_come_as_a_json_number_or_boolean() {
+    let sqs = Sqs::start().await;
+    let queue = sqs.create("jobs.fifo", json!({"FifoQueue": true, "DelaySeconds": 5})).await;
+    queue.set(json!({"VisibilityTimeout": 0})).await.ok();
+    let all = queue.attributes().await;
+    assert_eq!([&all["FifoQueue"], &all["DelaySeconds"], &all["VisibilityTimeout"]], ["true", "5", "0"]);
+    assert_eq!(queue.set(json!({"DelaySeconds": 1.5})).await.code(), "InvalidAttributeValue");
+    assert_eq!(queue.set(json!({"DelaySeconds": {}})).await.code(), "MalformedInput");
 }
 
 #[tokio::test]

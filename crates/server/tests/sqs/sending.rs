@@ -119,6 +119,25 @@ async fn good_attributes_come_back_as_sent() {
 }
 
 #[tokio::test]
+async fn a_json_number_keeps_every_digit_as_an_attributes_value() {
+    let sqs = Sqs::start().await;
+    let queue = sqs.standard().await;
+    let send = async |value: &str| {
+        let attributes = format!(r#"{{"n": {{"DataType": "String", "StringValue": {value} }}}}"#);
+        sqs.call(
+            "SendMessage",
+            format!(r#"{{"QueueUrl":"jobs","MessageBody":"a","MessageAttributes":{attributes}}}"#),
+        )
+        .await
+    };
+    for value in ["-123456789012345678901234567890.50", "false"] {
+        send(value).await.ok();
+        assert_eq!(queue.receive_one().await["MessageAttributes"]["n"]["StringValue"], value);
+    }
+    assert_eq!(send(r#""\ud800""#).await.code(), INVALID);
+}
+
+#[tokio::test]
 async fn a_number_loses_its_outer_zeros_after_the_senders_digest() {
     let sqs = Sqs::start().await;
     let queue = sqs.standard().await;
@@ -156,6 +175,9 @@ async fn bad_attributes_are_refused() {
     }
     let message = "Message (user) attribute 'a' must contain a non-empty value of type 'String'.";
     send_with(&queue, json!({"a": attribute("String", "")})).await.fails(400, INVALID, message);
+    let message = "You can't use message attribute names beginning with 'AWS.' or 'Amazon'. \
+                   These strings are reserved for internal use.";
+    send_with(&queue, json!({"AWS.a": attribute("String", "v")})).await.fails(400, INVALID, message);
     let many: serde_json::Map<_, _> =
         (0..11).map(|number| (format!("a{number}"), attribute("String", "v"))).collect();
     let message = "Number of message attributes [11] exceeds the allowed maximum [10].";
