@@ -1,7 +1,7 @@
 //! Stored bytes that change or vanish, and what a start, `check` and `salvage` make of them.
 
 use std::fs::{self, File};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
@@ -151,6 +151,47 @@ fn damage_to_the_checkpoint_stops_a_start_and_costs_no_message() {
     let mut numbers = Connection::to(&server).drain("bulk", |_| false);
     numbers.sort();
     assert_eq!(numbers, numbers_in(BULK_MEBIBYTES));
+}
+
+#[test]
+fn damage_to_the_checkpoint_costs_no_copy_of_a_shared_body() {
+    let mut server = Server::start();
+    server.ok("ackq create a; ackq create b; ackq subscriptions create a s --copy --to-queue b");
+    server.ok("seq 40000 | ackq send a");
+    server.send_past_a_checkpoint(BULK_MEBIBYTES);
+    server.stop();
+    // The checkpoint's first piece holds the definitions, and some of the slots of one of the two queues.
+    let has_checkpoint = |file: &PathBuf| file.exists() && offset_of(file, r#""name":"bulk""#).is_some();
+    let file = (2..10).map(|number| server.segment(number)).rfind(has_checkpoint).unwrap();
+    flip_a_bit(&file, offset_of(&file, r#""name":"bulk""#).unwrap());
+    let offset = refused_offset(&server, &file);
+    salvage(&mut server, &file, offset);
+    for queue in ["a", "b"] {
+        assert_eq!(server.json(&format!("ackq get {queue}"))[0]["counts"]["ready"], 40_000, "{queue}");
+    }
+}
+
+#[test]
+fn a_subscription_whose_making_is_damaged_is_named_and_can_be_made_again() {
+    let subscribe = "ackq subscriptions create a s --copy --to-queue b";
+    // The first change repeats the subscription's link, and the second its record too. Neither repeats its backlog.
+    for change in ["update a --tag k=v", "subscriptions pause a s"] {
+        let mut server = Server::start();
+        server.ok(&format!("ackq create a; ackq create b; {subscribe}"));
+        server.ok("ackq send a acknowledged; ackq receive a --ack; ackq receive b --ack");
+        server.ok(&format!("ackq {change}; ackq send a kept"));
+        server.stop();
+        flip_a_bit(&server.segment(1), offset_of(&server.segment(1), "a--s-dead").unwrap());
+        server.run("ackq salvage data --to copy").ends(1, &[r#"the subscription "s" of "a" is lost"#]);
+        server.ok("rm -r data; mv copy data");
+        server.restart();
+
+        let queues = texts(&server.json("ackq list"), "name");
+        assert_eq!(queues.iter().flat_map(|queue| server.bodies(queue)).collect::<Vec<_>>(), ["kept"; 2]);
+        assert_eq!(server.ok("ackq subscriptions list a"), "");
+        server.ok(subscribe);
+        assert_eq!(server.json("ackq send a again")[0]["copies"], 1);
+    }
 }
 
 /// Each message is either in the copy or on the list.

@@ -15,7 +15,7 @@ use crate::engine::bodies::stored_message;
 use crate::engine::recovery::{load_checkpoint, replay_frame, report_missing_segments, segment_numbers};
 use crate::engine::transfer::{Part, parts};
 use crate::log::{Disk, Folder, Geometry, Position, Reader, Root, Tolerance, Walk, find_messages};
-use crate::rules::{Place, Record, Rules};
+use crate::rules::{Place, Record, Rules, Slot};
 use crate::{EmbeddedStore, StorageError};
 
 /// A body lies at most so many segments before the record that speaks of it.
@@ -71,9 +71,9 @@ fn rebuild(folder: &Folder, report: &mut Report) -> Result<(Rules, u64)> {
         }
     }
     if !is_whole {
-        report
-            .notes
-            .push("the checkpoint could not be read whole, so acknowledged messages may be back".into());
+        let note = "the checkpoint could not be read whole, so acknowledged messages may be back, and empty \
+                    queues and subscriptions may be missing";
+        report.notes.push(note.into());
     }
 
     report_missing_segments(folder, &root, &segments, &mut tolerance)?;
@@ -92,6 +92,9 @@ fn rebuild(folder: &Folder, report: &mut Report) -> Result<(Rules, u64)> {
     if !strays.is_empty() {
         let (count, name) = (strays.len(), rules.adopt_strays(strays));
         report.notes.push(format!("{count} messages whose queue is not known are in the queue \"{name}\""));
+    }
+    for (queue, name) in rules.drop_broken_subscriptions() {
+        report.notes.push(format!("the subscription \"{name}\" of \"{queue}\" is lost; make it again"));
     }
     report.add(tolerance.into_found());
     Ok((rules, store_id))
@@ -132,7 +135,10 @@ fn add_from_older_log(
             replay_frame(&mut older, time, records, Rules::replay_salvaging)
         })?;
     let known = places_in(rules);
-    let is_wanted = |place: Place| segments.contains(&place.segment) && !known.contains(&place);
+    // That a shared body is known in one queue says nothing of its copies in others.
+    let is_wanted = |slot: &Slot| {
+        segments.contains(&slot.place.segment) && (slot.sharers() > 1 || !known.contains(&slot.place))
+    };
     rules.adopt_missing(older.image(), is_wanted);
     Ok(())
 }
@@ -152,7 +158,7 @@ fn strays(
     let mut walk = Walk { folder, store_id: root.store_id, geometry: root.geometry, segments, tolerance };
     walk.run(Position { segment, offset: 0, frame: 0 }, |_, records| {
         for record in Record::decode_all(records) {
-            if let Ok(Record::Put { slots, .. }) = record {
+            if let Ok(Record::Put { slots, .. } | Record::Copied { slots, .. }) = record {
                 known.extend(slots.iter().map(|slot| slot.place));
             }
         }

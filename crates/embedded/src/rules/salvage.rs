@@ -1,8 +1,9 @@
 //! Replay for a log with holes: a message whose queue is unknown gets a queue made for it.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use ackq_core::{ProjectName, Queue, QueueId, QueueName, QueueType, Settings};
+use ackq_core::*;
 use rand::Rng;
 
 use super::record::Record;
@@ -31,11 +32,11 @@ impl Rules {
     }
 
     /// Takes from `older` the wanted messages that are not here, and their queues' settings if those are not.
-    pub fn adopt_missing(&mut self, older: Image, is_wanted: impl Fn(Place) -> bool) {
+    pub fn adopt_missing(&mut self, older: Image, is_wanted: impl Fn(&Slot) -> bool) {
         for queue in older.queues {
             let (id, mut slots) = (queue.definition.id, Vec::new());
             for chunk in &queue.chunks {
-                chunk.for_each(|slot| slots.extend(is_wanted(slot.place).then(|| slot.clone())));
+                chunk.for_each(|slot| slots.extend(is_wanted(slot).then(|| slot.clone())));
             }
             match self.queues.get_mut(&id) {
                 Some(kept) => slots.retain(|slot| kept.backlog.slots.get(slot.seq).is_none()),
@@ -58,6 +59,39 @@ impl Rules {
         let slots: Vec<_> = places.into_iter().zip(1..).map(slot).collect();
         self.replay_salvaging(Record::Put { queue, slots: Packed::new(&slots) });
         stand_in_name(queue)
+    }
+
+    /// Removes and lists the subscriptions that lack their record or their backlog, since those could be neither
+    /// used nor deleted. Queues that no subscription is left to own become ordinary ones, in plain view.
+    pub fn drop_broken_subscriptions(&mut self) -> Vec<(QueueName, SubscriptionName)> {
+        let (mut dropped, mut records) = (Vec::new(), BTreeSet::new());
+        for queue in self.definitions() {
+            let is_whole = |link: &Link| {
+                self.document(&queue.subscription_record(&link.name, None)).is_some()
+                    && link.backlog.iter().all(|name| self.named(&queue.project, name.as_str()).is_some())
+            };
+            let (links, broken): (Vec<_>, Vec<_>) = queue.links.iter().cloned().partition(is_whole);
+            records.extend(links.iter().map(|link| queue.subscription_record(&link.name, None).key));
+            if !broken.is_empty() {
+                dropped.extend(broken.into_iter().map(|link| (queue.name.clone(), link.name)));
+                self.redefine(Queue { links, ..Queue::clone(&queue) });
+            }
+        }
+        self.documents.retain(|(kind, _, key), _| kind != SUBSCRIPTION_KIND || records.contains(key));
+        for queue in self.definitions() {
+            if queue.owner.is_some() && self.check_deletable(&queue).is_ok() {
+                self.redefine(Queue { owner: None, ..Queue::clone(&queue) });
+            }
+        }
+        dropped
+    }
+
+    fn definitions(&self) -> Vec<Arc<Queue>> {
+        self.queues.values().filter(|queue| !queue.staged).map(|queue| queue.definition.clone()).collect()
+    }
+
+    fn redefine(&mut self, queue: Queue) {
+        self.replay(Record::Defined { definition: Arc::new(queue), staged: false });
     }
 
     fn stand_in(&mut self, id: QueueId, fifo: bool) {
