@@ -178,6 +178,7 @@ fn mistakes_are_named_and_make_nothing() {
         ("subscriptions create q s --workflow W", "needs --temporal and --task-queue"),
         ("subscriptions create q s --webhook http://127.0.0.1:1 --timeout 0", "--timeout"),
         ("subscriptions create q s --webhook http://127.0.0.1:1 --secret 'whsec_hunter2!'", "base 64"),
+        ("subscriptions create q s --webhook 'http://***@127.0.0.1:0'", "give the real ones"),
         ("subscriptions create q 'a b' --to-queue q", "not a subscription name"),
         ("subscriptions update q s", "name something to change"),
         ("start --port 0 --store memory --allow-push-to https://a.example", "not a host's name"),

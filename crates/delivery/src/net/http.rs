@@ -56,6 +56,10 @@ impl Poster {
             secrets.extend(value.split_once(' ').map(|(_scheme, token)| token.to_owned()));
             secrets.push(value.into_owned());
         }
+        // A peer may repeat a secret escaped for JSON, HTML or a URL, which leaves its letters and digits alone.
+        let runs =
+            secrets.iter().flat_map(|secret| secret.split(|letter: char| !letter.is_ascii_alphanumeric()));
+        secrets.extend(runs.map(str::to_owned).collect::<Vec<_>>());
         secrets.retain(|secret| secret.len() >= SECRET_BYTES_MIN);
         secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
         let connector = Connector { dialer, address: Arc::new(address) };

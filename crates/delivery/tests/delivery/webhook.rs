@@ -147,8 +147,9 @@ async fn only_2xx_acknowledges_and_no_redirect_is_followed() {
 async fn no_reason_holds_a_secret_even_if_the_peer_repeats_it() {
     let ((port, _), (_held, closed)) = (receiver(None).await, closed_port());
     for port in [port, closed] {
-        let url = format!("http://me:hunter1@127.0.0.1:{port}/in?key=hunter2");
-        let target = webhook(with_header(endpoint(url), "X-Key", "Token hunter3"));
+        let url = format!("http://me:hunter1@127.0.0.1:{port}/in/hunter4hunter4hunter4?key=hunter2");
+        // The peer's echo escapes the quotes.
+        let target = webhook(with_header(endpoint(url), "X-Key", r#"Token id="hunter3""#));
         let (Outcome::Failed { reason, .. } | Outcome::Down { reason, .. }) =
             target.deliver(&message("500")).await
         else {

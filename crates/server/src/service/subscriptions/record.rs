@@ -15,6 +15,8 @@ const RATE_MAX: u32 = 1_000_000;
 const TIMEOUT_SECONDS_DEFAULT: u32 = 30;
 /// Rotations in quick succession each keep their old secret signing, up to this many.
 const RETIRED_SECRETS_MAX: usize = 5;
+/// What a reply shows for a URL's user and password.
+const HIDDEN: &str = "***";
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -117,6 +119,13 @@ impl Record {
             return Err(Error::invalid("whether a subscription copies cannot be changed; make another"));
         }
         let destination = destination(spec, Some(&self.destination))?;
+        // A URL that was copied from a reply would replace the credentials with their stand-in.
+        if url_of(&destination).is_some_and(|url| url.username() == HIDDEN) {
+            return Err(Error::invalid(format!(
+                "{HIDDEN} only stands for the URL's user and password; give the real ones"
+            )));
+        }
+        let origin = |destination: &Destination| url_of(destination).map(|url| url.origin());
         let mut headers = self.headers.clone();
         headers.retain(|kept, _| !spec.headers.keys().any(|name| name.eq_ignore_ascii_case(kept)));
         // Otherwise anyone who may change the URL could have the values sent to them.
@@ -227,11 +236,11 @@ fn destination(spec: &SubscriptionSpec, current: Option<&Destination>) -> Result
     Ok(asked)
 }
 
-fn origin(destination: &Destination) -> Option<url::Origin> {
+fn url_of(destination: &Destination) -> Option<Url> {
     match destination {
         Destination::Webhook { webhook: url }
         | Destination::WebSocket { ws: url }
-        | Destination::Workflow { temporal: url, .. } => Url::parse(url).ok().map(|url| url.origin()),
+        | Destination::Workflow { temporal: url, .. } => Url::parse(url).ok(),
         Destination::Queue { .. } => None,
     }
 }
@@ -240,7 +249,7 @@ fn origin(destination: &Destination) -> Option<url::Origin> {
 fn hide_credentials(text: &mut String) {
     if let Ok(mut url) = Url::parse(text)
         && (!url.username().is_empty() || url.password().is_some())
-        && url.set_password(None).and(url.set_username("***")).is_ok()
+        && url.set_password(None).and(url.set_username(HIDDEN)).is_ok()
     {
         *text = url.into();
     }
