@@ -13,7 +13,7 @@ use tokio::runtime::Runtime;
 
 use crate::folder::overwrite;
 use crate::shell::{json_lines, run, shell, texts};
-use crate::support::Server;
+use crate::support::{Server, wait_until};
 
 const STORE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/faults/fixtures/version-1.tar.xz");
 const EXPORT: &str = include_str!("fixtures/version-1.jsonl");
@@ -44,14 +44,15 @@ impl InThePast {
     }
 
     fn assert_holds_version_1(&self) {
-        let names = texts(&self.ackq("list"), "name");
-        assert_eq!(names.len(), 8, "{names:?}");
+        let names = texts(&self.ackq("list --backlogs"), "name");
+        assert_eq!(names.len(), 20, "{names:?}");
         let ids: Vec<_> =
             names.iter().flat_map(|name| texts(&self.ackq(&format!("peek {name}")), "messageId")).collect();
         assert_eq!(ids, texts(&exported("message"), "messageId"));
         for set in ["early", "late"] {
             self.assert_standard(&format!("{set}-jobs"));
             self.assert_fifo(&format!("{set}-orders.fifo"));
+            self.assert_broadcast(&format!("{set}-news"), &format!("{set}-audit"));
             let brief =
                 json!({ "expired": 1, "paused": true, "retentionSeconds": 60, "oldestAgeSeconds": null });
             assert_match(&self.ackq(&format!("get {set}-brief")), [brief]);
@@ -95,6 +96,29 @@ impl InThePast {
         self.ackq(&format!("send {orders} a3 --group a"));
         assert_eq!(texts(&self.ackq(&format!("receive {orders} --max 10")), "body"), ["b1"]);
     }
+
+    fn assert_broadcast(&self, news: &str, audit: &str) {
+        assert_match(&self.ackq(&format!("get {news}")), [json!({ "type": "broadcast" })]);
+        let subscriptions = self.ackq(&format!("subscriptions list {news}"));
+        let forwarding = json!({ "name": "audit", "toQueue": audit, "copy": true, "paused": true });
+        let pushing = json!({
+            "name": "hook", "webhook": "http://127.0.0.1:0/in", "headers": ["X-Key"], "ratePerSecond": 7,
+            "backlogQueue": format!("{news}--hook"), "deadLetterQueue": format!("{news}--hook-dead"),
+        });
+        assert_match(&subscriptions, [forwarding, pushing]);
+        assert!(subscriptions[1]["previousSecretUntil"].is_string());
+
+        let repeat = self.ackq(&format!("send {news} first --group g --idempotency-key key"));
+        assert_match(&repeat, [json!({ "copies": 2 })]);
+        self.ackq(&format!("send {news} third"));
+        self.ackq(&format!("subscriptions resume {news} audit"));
+        wait_until("the copies are forwarded", || self.ackq(&format!("peek {audit}")).len() == 3);
+        for queue in [audit, &format!("{news}--hook")] {
+            let first = json!({ "body": "first", "groupId": "g", "messageId": repeat[0]["messageId"] });
+            let copies = [first, json!({ "body": "second" }), json!({ "body": "third" })];
+            assert_match(&self.ackq(&format!("peek {queue}")), copies);
+        }
+    }
 }
 
 fn exported(kind: &str) -> Vec<Value> {
@@ -120,7 +144,7 @@ fn unpack(home: &Path) {
 fn a_store_of_version_1_opens_with_all_that_it_held() {
     let home = TempDir::new().unwrap();
     unpack(home.path());
-    run(shell(home.path(), "ackq check data")).ends(0, &["8 queues and 18 messages"]);
+    run(shell(home.path(), "ackq check data")).ends(0, &["20 queues and 26 messages"]);
     InThePast::serve(home).assert_holds_version_1();
 }
 
