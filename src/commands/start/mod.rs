@@ -55,7 +55,7 @@ pub struct Start {
     /// How SQS queue URLs start [default: the host that each request names]
     #[arg(long, env = "ACKQ_PUBLIC_URL", value_name = "URL")]
     public_url: Option<String>,
-    /// Let projects' tokens push to this host or range too, beside public HTTPS and WSS addresses; repeatable
+    /// Checked, and without effect: subscriptions may already push to any address but link-local ones
     #[arg(long, env = "ACKQ_ALLOW_PUSH_TO", value_name = "HOST|CIDR", value_delimiter = ',')]
     #[arg(value_parser = |text: &str| text.parse::<Allowed>().map(|_| text.to_owned()))]
     allow_push_to: Vec<String>,
