@@ -4,12 +4,14 @@ mod detach;
 mod open_files;
 mod output;
 mod process_group;
+mod scheduling;
 mod signals;
 
 pub use detach::spawn_detached;
 pub use open_files::raise_open_file_limit;
 pub use output::output_closed;
 pub use process_group::ProcessGroup;
+pub use scheduling::wake_promptly;
 pub use signals::stop_signal;
 
 pub mod disk;

@@ -5,6 +5,7 @@
 
 pub(crate) mod bodies;
 mod feed;
+mod group_commit;
 mod keeper;
 mod listen;
 mod receive;
@@ -38,6 +39,7 @@ use state::State;
 use threads::Threads;
 pub use threads::Ticker;
 use timeline::Timeline;
+use writer::Pen;
 pub use writer::Writer;
 
 /// Dropping it closes it.
@@ -136,13 +138,9 @@ impl EmbeddedStore {
             importing: false,
             ended: None,
         };
-        let shared = Arc::new(Shared::new(state, folder, root.store_id));
+        let shared = Arc::new(Shared::new(state, folder, root.store_id, Pen::new(tail.is_sealed)));
         let keeper = Keeper::new(shared.clone(), root, &segments, shared.with(|state| state.rules.now));
-        let chores = Chores {
-            writer: Writer::new(shared.clone(), tail.is_sealed),
-            keeper,
-            ticker: Ticker(shared.clone()),
-        };
+        let chores = Chores { writer: Writer(shared.clone()), keeper, ticker: Ticker(shared.clone()) };
         Ok((Self { shared, running: Mutex::new(None) }, chores))
     }
 }

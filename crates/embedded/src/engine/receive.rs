@@ -36,7 +36,7 @@ impl Shared {
             match outcome {
                 Outcome::Claimed { claim, frame, pin } => {
                     let mut held = Held { shared: self, queue, claim };
-                    self.synced(frame).await?;
+                    self.stored(frame).await?;
                     let messages = held.read(pin).await?;
                     held.claim.slots.clear();
                     if !messages.is_empty() {
@@ -72,11 +72,7 @@ fn try_claim(state: &mut State, queue: &Queue, request: &Receive, will_wait: boo
         return Ok(Outcome::Nothing(will_wait.then(|| state.watches.bells(queue.id))));
     };
     // Losing a standard claim only delivers its message again early, so that claim rides with a later sync.
-    let frame = if queue.is_fifo() {
-        state.flush()
-    } else {
-        state.want(state.watches.arrival_frame(queue.id, last_seq))
-    };
+    let frame = if queue.is_fifo() { state.mark() } else { state.watches.arrival_frame(queue.id, last_seq) };
     Ok(Outcome::Claimed { claim, frame, pin: state.pin.clone() })
 }
 

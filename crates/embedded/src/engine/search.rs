@@ -22,6 +22,8 @@ pub struct Search {
     seqs: Range<u64>,
     /// How many more hits there can be.
     left: u64,
+    /// Hits may be dense, so a page reads few bodies at first, and twice as many each time.
+    bodies_max: usize,
     wants_content: bool,
     sound_only: bool,
 }
@@ -39,7 +41,7 @@ impl Search {
         filter.id.dedup();
         let ids = (!filter.id.is_empty()).then_some(filter.id.len() as u64);
         let left = ids.into_iter().chain(filter.limit).min().unwrap_or(u64::MAX);
-        Self { queue, filter, seqs, left, wants_content: false, sound_only: false }
+        Self { queue, filter, seqs, left, bodies_max: 16, wants_content: false, sound_only: false }
     }
 
     /// Leaves out messages that are set aside.
@@ -51,7 +53,7 @@ impl Search {
         self.seqs.start
     }
 
-    fn is_done(&self) -> bool {
+    pub fn is_done(&self) -> bool {
         self.seqs.is_empty() || self.left == 0
     }
 
@@ -67,6 +69,9 @@ impl Search {
         let tests_content = !id.is_empty() || group.is_some() || contains.is_some();
         let reads = tests_content || self.wants_content;
 
+        let slots_max = if tests_content { most.max(self.bodies_max) } else { most };
+        self.bodies_max = slots_max.saturating_mul(2);
+
         let (mut slots, mut bytes) = (Vec::new(), 0);
         let mut end = chunks.get(PAGE_CHUNKS - 1).map_or(self.seqs.end, |(_, end)| self.seqs.end.min(*end));
         for (chunk, _) in &chunks {
@@ -74,7 +79,7 @@ impl Search {
                 if (self.seqs.start..end).contains(&slot.seq) && self.slot_passes(slot, now) {
                     slots.push(slot.clone());
                     bytes += slot.place.len as usize;
-                    if (reads && bytes >= PAGE_BODY_BYTES) || (!tests_content && slots.len() >= most) {
+                    if (reads && bytes >= PAGE_BODY_BYTES) || slots.len() >= slots_max {
                         end = slot.seq + 1;
                     }
                 }

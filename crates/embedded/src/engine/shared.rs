@@ -9,8 +9,10 @@ use ackq_core::{Error, ErrorCode, QueueId, Result};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use tokio::sync::{Notify, SetOnce};
 
+use super::group_commit::Leading;
 use super::space::Need;
 use super::state::{State, WriterSleep};
+use super::writer::Pen;
 use crate::StorageError;
 use crate::log::{Folder, Geometry, Reader};
 
@@ -28,6 +30,9 @@ pub struct Shared {
     /// Rung when a command that found no room might now.
     pub room: Notify,
     pub failure: SetOnce<Error>,
+    /// Taken before the state's lock, never after.
+    pub pen: Mutex<Pen>,
+    pub leading: Leading,
     /// The segment that the writer is in. Whoever holds this keeps it from entering another.
     pub writing_segment: Mutex<u32>,
     /// A copy of [`State::synced`], so that waiting for a sync does not need the lock.
@@ -36,8 +41,10 @@ pub struct Shared {
 }
 
 impl Shared {
-    pub fn new(state: State, folder: Folder, store_id: u64) -> Self {
+    pub fn new(state: State, folder: Folder, store_id: u64, pen: Pen) -> Self {
         Self {
+            pen: Mutex::new(pen),
+            leading: Leading::default(),
             reader: Reader::new(folder.clone(), store_id),
             folder,
             store_id,
@@ -114,15 +121,15 @@ impl Shared {
 
     /// Runs `action`, and returns once all that it did or saw is on disk.
     pub async fn change<T>(&self, need: Need, mut action: impl FnMut(&mut State) -> Result<T>) -> Result<T> {
-        let (outcome, frame) = self.admitted(need, |state| Ok((action(state)?, state.flush()))).await?;
-        self.synced(frame).await.map(|()| outcome)
+        let (outcome, frame) = self.admitted(need, |state| Ok((action(state)?, state.mark()))).await?;
+        self.stored(frame).await.map(|()| outcome)
     }
 
     /// Looks at the state, and returns once all that it saw is on disk.
     pub async fn look<T>(&self, action: impl FnOnce(&mut State) -> Result<T>) -> Result<T> {
         let (outcome, frame) =
-            self.with(|state| state.check_open().and_then(|()| Ok((action(state)?, state.flush()))))?;
-        self.synced(frame).await.map(|()| outcome)
+            self.with(|state| state.check_open().and_then(|()| Ok((action(state)?, state.mark()))))?;
+        self.stored(frame).await.map(|()| outcome)
     }
 
     /// Lets time take its course in a queue, a little at a time.
@@ -132,15 +139,18 @@ impl Shared {
         }
     }
 
+    pub fn is_synced(&self, frame: u64) -> bool {
+        self.synced_frame() >= frame
+    }
+
     /// The frame must have been asked for, by [`State::flush`] or [`State::want`].
     pub async fn synced(&self, frame: u64) -> Result<()> {
-        let is_synced = || self.synced.load(Ordering::Acquire) >= frame;
         std::future::poll_fn(|context| {
-            if is_synced() {
+            if self.is_synced(frame) {
                 return Poll::Ready(Ok(()));
             }
             let mut awaiting = self.awaiting_sync.lock();
-            if is_synced() {
+            if self.is_synced(frame) {
                 return Poll::Ready(Ok(()));
             }
             if let Some(failure) = self.failure.get() {

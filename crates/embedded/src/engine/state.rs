@@ -128,8 +128,14 @@ impl State {
 
     /// Asks for all that was done so far to be synced, and gives the frame to wait for.
     pub fn flush(&mut self) -> u64 {
+        let frame = self.mark();
+        self.want(frame)
+    }
+
+    /// The frame that holds all that was done so far.
+    pub fn mark(&mut self) -> u64 {
         self.commit();
-        self.want(self.journal.last_frame())
+        self.journal.last_frame()
     }
 
     pub fn want(&mut self, frame: u64) -> u64 {
@@ -168,8 +174,8 @@ impl State {
 
     /// Brings a queue some way up to the present, and says whether there may be more to do.
     pub fn catch_up(&mut self, id: QueueId) -> bool {
-        self.rules.wake_due(id);
-        self.rules.has_expired(id) && self.may_tidy() && self.rules.expire_some(id)
+        self.rules.wake_due(id)
+            || (self.rules.has_expired(id) && self.may_tidy() && self.rules.expire_some(id))
     }
 
     /// Attends to one queue whose time has come, if there is one.

@@ -1,31 +1,89 @@
 //! Writes and syncs one frame at a time. All that arrives meanwhile shares the next sync.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
+
+use parking_lot::MutexGuard;
 
 use super::shared::Shared;
 use super::state::WriterSleep;
 use crate::StorageError;
 use crate::log::{Frame, LogFile, Name};
 
-/// How long a record that nobody waits for, a standard claim, may stay unwritten.
-const DOZE: Duration = Duration::from_millis(4);
+/// A record that nobody waits for, such as a standard claim, stays unwritten for at most two of these.
+const DOZE: Duration = Duration::from_millis(3);
 /// After this many dozes with nothing to write, the log is sealed and the writer sleeps.
-const DOZES_BEFORE_SEAL: u32 = 25;
+const DOZES_BEFORE_SEAL: u32 = 33;
 
-pub struct Writer {
-    shared: Arc<Shared>,
+/// Up to this size, a frame takes little longer to sync than an empty one.
+pub const SMALL_FRAME_BYTES: usize = 24 << 10;
+
+/// The right to write the next frame. The writer's thread usually has it; a request may borrow it.
+pub struct Pen {
     /// Its own descriptor, since a failed write-back is reported once to each.
     file: Option<(u32, LogFile)>,
     is_sealed: bool,
+    /// What a small frame has lately taken to write and sync.
+    pub small_frame_time: Duration,
 }
 
-impl Writer {
-    pub(super) fn new(shared: Arc<Shared>, is_sealed: bool) -> Self {
-        Self { shared, file: None, is_sealed }
+impl Pen {
+    pub fn new(is_sealed: bool) -> Self {
+        Self { file: None, is_sealed, small_frame_time: Duration::ZERO }
     }
 
+    /// Writes the next frame, and says whether there was one.
+    pub fn write_next(&mut self, shared: &Shared) -> bool {
+        if shared.failure.initialized() {
+            return false;
+        }
+        let Some(mut frame) = shared.lock().journal.take_frame() else { return false };
+        let (number, is_small, began) =
+            (frame.position.frame, frame.len() <= SMALL_FRAME_BYTES, Instant::now());
+        self.is_sealed = frame.is_empty();
+        if let Err(cause) = self.write(shared, &mut frame) {
+            shared.fail(cause);
+            return false;
+        }
+        if is_small {
+            self.small_frame_time = (self.small_frame_time * 15 + began.elapsed()) / 16;
+        }
+        shared.announce_synced(number);
+        shared.with(|state| {
+            state.synced = number;
+            state.journal.give_back(frame);
+        });
+        shared.room.notify_waiters();
+        true
+    }
+
+    fn write(&mut self, shared: &Shared, frame: &mut Frame) -> Result<(), StorageError> {
+        let position = frame.position;
+        let file = match self.file.take().filter(|(segment, _)| *segment == position.segment) {
+            Some((_, file)) => file,
+            None => enter(shared, position.segment)?,
+        };
+        file.write(position.offset, frame.finish(shared.store_id, shared.geometry))?;
+        file.sync()?;
+        shared.reader.keep_recent(frame);
+        self.file = Some((position.segment, file));
+        Ok(())
+    }
+}
+
+fn enter(shared: &Shared, segment: u32) -> Result<LogFile, StorageError> {
+    *shared.writing_segment.lock() = segment;
+    let file = shared.with_descriptor(|folder| folder.open(Name::Segment(segment)))?;
+    // Receives can then read its bodies without a detour. If this fails, they open it themselves.
+    _ = shared.reader.file(segment);
+    Ok(file)
+}
+
+pub struct Writer(pub(super) Arc<Shared>);
+
+impl Writer {
     pub(super) fn run(mut self) {
+        ackq_os::wake_promptly();
         while self.wait_for_work() {
             self.step();
         }
@@ -35,20 +93,22 @@ impl Writer {
 
     /// False once the store has ended.
     fn wait_for_work(&mut self) -> bool {
-        let shared = self.shared.clone();
+        let shared = self.0.clone();
         let mut state = shared.lock();
-        let mut dozes = 0;
+        let (mut seen, mut dozes) = (0, 0);
         while state.ended.is_none() {
-            if state.wanted > state.synced || (dozes > 0 && state.journal.last_frame() > state.synced) {
+            let last = state.journal.last_frame();
+            if state.wanted > state.synced || (last > state.synced && last == seen) {
                 state.sleepers.writer = WriterSleep::Awake;
                 return true;
             }
+            dozes = if std::mem::replace(&mut seen, last) == last { dozes + 1 } else { 0 };
             if dozes < DOZES_BEFORE_SEAL {
                 state.sleepers.writer = WriterSleep::Dozing;
                 shared.writer_bell.wait_for(&mut state, DOZE);
-                dozes += 1;
-            } else if !self.is_sealed {
-                parking_lot::MutexGuard::unlocked(&mut state, || self.seal());
+            } else if dozes == DOZES_BEFORE_SEAL {
+                MutexGuard::unlocked(&mut state, || self.seal());
+                seen = state.journal.last_frame();
             } else {
                 state.journal.shrink();
                 state.sleepers.writer = WriterSleep::Dormant;
@@ -60,58 +120,17 @@ impl Writer {
 
     /// Writes the next frame, and says whether there was one.
     pub fn step(&mut self) -> bool {
-        if self.shared.failure.initialized() {
-            return false;
-        }
-        let Some(mut frame) = self.shared.lock().journal.take_frame() else { return false };
-        self.is_sealed = frame.is_empty();
-        if let Err(cause) = self.write(&mut frame) {
-            self.shared.fail(cause);
-            return false;
-        }
-        let number = frame.position.frame;
-        self.shared.announce_synced(number);
-        self.shared.with(|state| {
-            state.synced = number;
-            state.journal.give_back(frame);
-        });
-        self.shared.room.notify_waiters();
-        true
+        self.0.pen.lock().write_next(&self.0)
     }
 
     /// Until a frame follows it, damage to the last frame would pass for a torn write.
     pub fn seal(&mut self) {
-        if std::mem::replace(&mut self.is_sealed, true) {
-            return;
-        }
-        let mut state = self.shared.lock();
-        if state.journal.waiting_bytes() == 0
-            && state.journal.free_bytes() >= state.geometry.block_bytes.into()
-        {
+        let (mut pen, mut state) = (self.0.pen.lock(), self.0.lock());
+        let has_room = state.journal.free_bytes() >= state.geometry.block_bytes.into();
+        if !pen.is_sealed && state.journal.waiting_bytes() == 0 && has_room {
             state.journal.append_seal();
         }
         drop(state);
-        self.step();
-    }
-
-    fn write(&mut self, frame: &mut Frame) -> Result<(), StorageError> {
-        let (position, store_id, geometry) = (frame.position, self.shared.store_id, self.shared.geometry);
-        let file = self.enter(position.segment)?;
-        file.write(position.offset, frame.finish(store_id, geometry))?;
-        file.sync()
-    }
-
-    fn enter(&mut self, segment: u32) -> Result<&LogFile, StorageError> {
-        if self.file.as_ref().is_some_and(|(current, _)| *current != segment) {
-            self.file = None;
-        }
-        if self.file.is_none() {
-            *self.shared.writing_segment.lock() = segment;
-            let file = self.shared.with_descriptor(|folder| folder.open(Name::Segment(segment)))?;
-            self.file = Some((segment, file));
-            // Receives can then read its bodies without a detour. If this fails, they open it themselves.
-            _ = self.shared.reader.file(segment);
-        }
-        Ok(&self.file.as_ref().expect("it was opened above").1)
+        pen.write_next(&self.0);
     }
 }

@@ -28,11 +28,19 @@ pub struct Frame {
     /// Room for the header, then the blobs.
     pub bytes: Vec<u8>,
     pub records: Vec<u8>,
+    /// Once it is finished.
+    blobs_end: usize,
 }
 
 impl Frame {
     pub fn new(position: Position) -> Self {
-        Self { position, time: Timestamp::default(), bytes: vec![0; HEADER_BYTES], records: Vec::new() }
+        Self {
+            position,
+            time: Timestamp::default(),
+            bytes: vec![0; HEADER_BYTES],
+            records: Vec::new(),
+            blobs_end: 0,
+        }
     }
 
     /// Empties it for another use, keeping its buffers.
@@ -50,8 +58,14 @@ impl Frame {
         self.len() == HEADER_BYTES
     }
 
+    /// Of a finished frame, if it has any blob.
+    pub fn header_and_blobs(&self) -> Option<&[u8]> {
+        self.bytes.get(..self.blobs_end).filter(|bytes| bytes.len() > HEADER_BYTES)
+    }
+
     /// The bytes to write. It costs a pass over the frame, so it is left to the writer.
     pub fn finish(&mut self, store_id: u64, geometry: Geometry) -> &[u8] {
+        self.blobs_end = self.bytes.len();
         let blobs = &self.bytes[HEADER_BYTES..];
         let header = Header {
             position: self.position,

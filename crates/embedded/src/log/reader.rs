@@ -5,10 +5,13 @@ use std::collections::VecDeque;
 use bytes::Bytes;
 use parking_lot::Mutex;
 
-use super::{Folder, LogFile, Name, blob};
+use super::{Folder, Frame, LogFile, Name, Position, blob};
 use crate::StorageError;
 use crate::rules::Place;
 
+const RECENT_FRAMES_MAX: usize = 16;
+/// A larger frame holds many messages, so reading it back costs little for each.
+const RECENT_FRAME_BYTES_MAX: usize = 64 << 10;
 const OPEN_FILES_MAX: usize = 16;
 /// Reading across a gap this small is cheaper than a second call.
 const GAP_BYTES_MAX: u32 = 4096;
@@ -21,28 +24,46 @@ pub struct Reader {
     store_id: u64,
     /// Most recently used first.
     open: Mutex<VecDeque<(u32, LogFile)>>,
+    /// Where the last frames with blobs start, and their bytes, newest first. A receiver that keeps up reads these.
+    recent: Mutex<VecDeque<(Position, Bytes)>>,
 }
 
 impl Reader {
     pub fn new(folder: Folder, store_id: u64) -> Self {
-        Self { folder, store_id, open: Mutex::default() }
+        Self { folder, store_id, open: Mutex::default(), recent: Mutex::default() }
+    }
+
+    /// `frame` has been written.
+    pub fn keep_recent(&self, frame: &Frame) {
+        if let Some(bytes) = frame.header_and_blobs().filter(|bytes| bytes.len() <= RECENT_FRAME_BYTES_MAX) {
+            let (copy, mut recent) = (Bytes::copy_from_slice(bytes), self.recent.lock());
+            recent.push_front((frame.position, copy));
+            recent.truncate(RECENT_FRAMES_MAX);
+        }
+    }
+
+    fn read_recent(&self, run: &[Place]) -> Option<Bytes> {
+        self.recent.lock().iter().filter(|(frame, _)| frame.segment == run[0].segment).find_map(
+            |(frame, bytes)| {
+                let start = run[0].offset.checked_sub(frame.offset)? as usize;
+                (start + span(run) <= bytes.len()).then(|| bytes.slice(start..start + span(run)))
+            },
+        )
     }
 
     /// None if that would mean waiting for the disk.
     pub fn read_cached(&self, places: &[Place]) -> Option<Blobs> {
-        let mut blobs = Vec::with_capacity(places.len());
-        for run in runs(places) {
-            let bytes = self.already_open(run[0].segment)?.read_cached(run[0].offset, span(run))?;
-            self.split(run, bytes.into(), &mut blobs);
-        }
-        Some(blobs)
+        let read = |run: &[Place], blobs: &mut Blobs| {
+            let from_file = || self.already_open(run[0].segment)?.read_cached(run[0].offset, span(run));
+            let bytes = self.read_recent(run).or_else(|| from_file().map(Bytes::from));
+            bytes.map(|bytes| self.split(run, bytes, blobs)).ok_or(())
+        };
+        in_runs(places, read).ok()
     }
 
     /// Fails as a whole only for a cause that says nothing about the bytes, such as a lack of descriptors.
     pub fn read(&self, places: &[Place]) -> Result<Blobs, StorageError> {
-        let mut blobs = Vec::with_capacity(places.len());
-        runs(places).try_for_each(|run| self.read_run(run, &mut blobs))?;
-        Ok(blobs)
+        in_runs(places, |run, blobs| self.read_run(run, blobs))
     }
 
     fn read_run(&self, run: &[Place], blobs: &mut Blobs) -> Result<(), StorageError> {
@@ -108,6 +129,24 @@ impl Reader {
     pub fn close(&self, segment: u32) {
         self.open.lock().retain(|(number, _)| *number != segment);
     }
+}
+
+/// Reads in the order of the log, so that neighbours share a call, and gives the blobs in the order of `places`.
+fn in_runs<E>(
+    places: &[Place],
+    mut read: impl FnMut(&[Place], &mut Blobs) -> Result<(), E>,
+) -> Result<Blobs, E> {
+    let mut blobs = Vec::with_capacity(places.len());
+    if places.is_sorted() {
+        return runs(places).try_for_each(|run| read(run, &mut blobs)).map(|()| blobs);
+    }
+    let mut order: Vec<_> = (0..places.len()).collect();
+    order.sort_unstable_by_key(|&index| places[index]);
+    let sorted: Vec<_> = order.iter().map(|&index| places[index]).collect();
+    runs(&sorted).try_for_each(|run| read(run, &mut blobs))?;
+    let mut asked: Blobs = places.iter().map(|_| Ok(Bytes::new())).collect();
+    order.into_iter().zip(blobs).for_each(|(index, blob)| asked[index] = blob);
+    Ok(asked)
 }
 
 fn runs(places: &[Place]) -> impl Iterator<Item = &[Place]> {

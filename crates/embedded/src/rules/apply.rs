@@ -34,7 +34,7 @@ impl Rules {
                 self.change(queue, |queue, _| (queue.next_seq, queue.expired) = (next_seq, expired));
             }
             Record::Put { queue, slots } => {
-                self.change(queue, |queue, total| slots.iter().for_each(|slot| queue.put(slot, now, total)));
+                self.change(queue, |queue, total| queue.put_all(slots.unpack(), now, total));
             }
             Record::Claimed { queue, seqs, claim, at, until } => self.change(queue, |queue, total| {
                 for seq in seqs {
@@ -107,11 +107,11 @@ impl Rules {
     fn put_copies(&mut self, slots: &[Slot], arrival: &Arrival) {
         let now = self.now;
         self.change(arrival.queue, |queue, total| {
-            for (slot, seq) in slots.iter().zip(arrival.first_seq..=u64::MAX) {
+            let copy = |(slot, seq): (&Slot, u64)| {
                 let group = if arrival.fifo { slot.group } else { 0 };
-                let visible_at = slot.visible_at.max(arrival.visible_at);
-                queue.put(Slot { seq, group, visible_at, ..slot.clone() }, now, total);
-            }
+                Slot { seq, group, visible_at: slot.visible_at.max(arrival.visible_at), ..slot.clone() }
+            };
+            queue.put_all(slots.iter().zip(arrival.first_seq..=u64::MAX).map(copy).collect(), now, total);
         });
     }
 
@@ -208,7 +208,7 @@ impl Rules {
                 );
             }
         });
-        self.change(to, |queue, total| moved.into_iter().for_each(|slot| queue.put(slot, now, total)));
+        self.change(to, |queue, total| queue.put_all(moved, now, total));
     }
 
     fn keep_redrive(&mut self, id: QueueId, task: RedriveTask) {
@@ -248,6 +248,18 @@ impl Rules {
 }
 
 impl QueueState {
+    fn put_all(&mut self, slots: Vec<Slot>, now: Timestamp, total: &mut Load) {
+        let are_all_new = slots.first().is_some_and(|first| first.seq >= self.next_seq)
+            && slots.is_sorted_by(|a, b| a.seq < b.seq);
+        match slots.last() {
+            Some(last) if are_all_new => {
+                self.next_seq = last.seq.saturating_add(1);
+                self.backlog.insert(slots, now, total);
+            }
+            _ => slots.into_iter().for_each(|slot| self.put(slot, now, total)),
+        }
+    }
+
     fn put(&mut self, slot: Slot, now: Timestamp, total: &mut Load) {
         if slot.seq < self.next_seq && self.backlog.slots.get(slot.seq).is_some() {
             self.backlog.update(slot.seq, now, total, |kept| {
@@ -255,7 +267,7 @@ impl QueueState {
             });
         } else {
             self.next_seq = self.next_seq.max(slot.seq.saturating_add(1));
-            self.backlog.insert(slot, now, total);
+            self.backlog.insert(vec![slot], now, total);
         }
     }
 }

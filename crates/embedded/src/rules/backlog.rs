@@ -10,6 +10,9 @@ use super::seq_set::SeqSet;
 use super::slot::Slot;
 use super::slots::Slots;
 
+/// Bounds the work of one command, so that a million ended delays hold up nobody.
+const WOKEN_AT_ONCE: usize = 2048;
+
 #[derive(Default)]
 pub struct Backlog {
     pub slots: Slots,
@@ -28,16 +31,20 @@ pub struct States {
 }
 
 impl Backlog {
-    /// `total` is the load of all queues, which changes along with this one's.
-    pub fn insert(&mut self, slot: Slot, now: Timestamp, total: &mut Load) {
-        self.load.add(&slot);
-        total.add(&slot);
-        let in_flight = self.states.list(&slot, now);
-        if !slot.is_damaged() {
-            self.states
-                .tell_group(slot.group, Change { joined: Some(slot.seq), in_flight, ..Change::default() });
+    /// `slots` are new and in order. `total` is the load of all queues, which changes along with this one's.
+    pub fn insert(&mut self, slots: Vec<Slot>, now: Timestamp, total: &mut Load) {
+        self.load.add(&slots);
+        total.add(&slots);
+        for slot in &slots {
+            let in_flight = self.states.list(slot, now);
+            if !slot.is_damaged() {
+                self.states.tell_group(
+                    slot.group,
+                    Change { joined: Some(slot.seq), in_flight, ..Change::default() },
+                );
+            }
         }
-        self.slots.insert(slot);
+        self.slots.insert(slots);
     }
 
     pub fn remove(&mut self, seq: u64, total: &mut Load) -> Option<Slot> {
@@ -65,17 +72,17 @@ impl Backlog {
         if slot.place != before.place || slot.weight() != before.weight() {
             for load in [&mut self.load, total] {
                 load.subtract(&before);
-                load.add(slot);
+                load.add(std::slice::from_ref(slot));
             }
             let segment = slot.place.segment;
             self.slots.cover(seq, segment);
         }
     }
 
-    /// Makes ready what was hidden until now or earlier.
+    /// Makes ready some of what was hidden until now or earlier.
     pub fn wake_due(&mut self, now: Timestamp, fifo: bool) {
         for in_flight in [0, -1] {
-            loop {
+            for _ in 0..WOKEN_AT_ONCE {
                 let hidden =
                     if in_flight == 0 { &mut self.states.delayed } else { &mut self.states.in_flight };
                 let Some(&(_, seq)) = hidden.first().filter(|(visible_at, _)| *visible_at <= now) else {

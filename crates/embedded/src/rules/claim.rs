@@ -7,7 +7,7 @@ use super::record::{Hiding, Move, Record};
 use super::remembered::Entry;
 use super::send::check_cap;
 use super::slot::Slot;
-use super::slots::Slots;
+use super::slots::{Slots, within_open_chunks};
 use super::{QueueState, Rules};
 
 /// What one receive took.
@@ -123,7 +123,7 @@ impl QueueState {
         let (states, slots) = (&self.backlog.states, &mut self.backlog.slots);
         if self.definition.is_fifo() {
             choose(
-                states.groups.servable(request.overlap_groups, &states.ready),
+                within_open_chunks(states.groups.servable(request.overlap_groups, &states.ready)),
                 slots,
                 request.max,
                 attempts_max,

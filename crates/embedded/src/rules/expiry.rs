@@ -3,6 +3,7 @@
 use ackq_core::{QueueId, Timestamp};
 
 use super::Rules;
+use super::backlog::Backlog;
 use super::record::Record;
 
 /// Bounds the work of one command, so that a mass expiry holds up nobody.
@@ -11,14 +12,18 @@ const FORGOTTEN_AT_ONCE: usize = 2048;
 const GATHER_MILLIS: u64 = 1000;
 
 impl Rules {
-    /// Makes ready the messages whose delay or claim has ended.
-    pub fn wake_due(&mut self, id: QueueId) {
+    /// Makes ready some messages whose delay or claim has ended, and says whether more are due.
+    pub fn wake_due(&mut self, id: QueueId) -> bool {
         let now = self.now;
-        let Ok(queue) = self.queue_mut(id) else { return };
-        if queue.backlog.states.next_visible_at().is_some_and(|at| at <= now) {
-            queue.backlog.wake_due(now, queue.definition.is_fifo());
-            self.touch(id);
+        let Ok(queue) = self.queue_mut(id) else { return false };
+        let is_due = |backlog: &Backlog| backlog.states.next_visible_at().is_some_and(|at| at <= now);
+        if !is_due(&queue.backlog) {
+            return false;
         }
+        queue.backlog.wake_due(now, queue.definition.is_fifo());
+        let are_more_due = is_due(&queue.backlog);
+        self.touch(id);
+        are_more_due
     }
 
     /// Cheap, and true at least whenever [`Self::expire_some`] has something to do.

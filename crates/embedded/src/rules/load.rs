@@ -14,10 +14,13 @@ pub struct Load {
 }
 
 impl Load {
-    pub fn add(&mut self, slot: &Slot) {
-        *self.segments.entry(slot.place.segment).or_default() += slot.body_share();
-        self.body_bytes += slot.body_share();
-        self.index_bytes += slot.weight();
+    pub fn add(&mut self, slots: &[Slot]) {
+        for run in slots.chunk_by(|a, b| a.place.segment == b.place.segment) {
+            let bytes: u64 = run.iter().map(Slot::body_share).sum();
+            *self.segments.entry(run[0].place.segment).or_default() += bytes;
+            self.body_bytes += bytes;
+            self.index_bytes += run.iter().map(Slot::weight).sum::<u64>();
+        }
     }
 
     pub fn subtract(&mut self, slot: &Slot) {

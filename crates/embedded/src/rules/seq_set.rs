@@ -18,7 +18,11 @@ impl SeqSet {
     }
 
     pub fn insert(&mut self, seq: u64) {
-        let word = self.words.entry(seq / 64).or_default();
+        // Most come at the end, which is found with no comparisons.
+        let word = match self.words.last_entry() {
+            Some(last) if *last.key() == seq / 64 => last.into_mut(),
+            _ => self.words.entry(seq / 64).or_default(),
+        };
         self.len += u64::from(*word & bit(seq) == 0);
         *word |= bit(seq);
     }

@@ -119,6 +119,8 @@ impl Slot {
     }
 }
 
+const STEP_BYTES_MIN: usize = 6;
+
 /// Slots in order, each as its difference from the one before: about 7 bytes for a waiting message.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Packed(Bytes);
@@ -163,6 +165,12 @@ impl Packed {
             before = slot;
         }
         Self(bytes.into_boxed_slice().into())
+    }
+
+    pub fn unpack(&self) -> Vec<Slot> {
+        let mut slots = Vec::with_capacity((self.0.len() / STEP_BYTES_MIN).min(256));
+        slots.extend(self.iter());
+        slots
     }
 
     /// Ends early at bytes that are not a slot, which checksums rule out.

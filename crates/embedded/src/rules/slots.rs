@@ -12,6 +12,17 @@ use super::slot::{Packed, Slot};
 const CHUNK_BITS: u32 = 8;
 const OPEN_CHUNKS_MAX: usize = 128;
 
+/// Ends before the `seqs` lie in more chunks than can stay open, since each would then be unpacked again and again.
+pub fn within_open_chunks(seqs: impl Iterator<Item = u64>) -> impl Iterator<Item = u64> {
+    let mut keys = Vec::new();
+    seqs.take_while(move |seq| {
+        if !keys.contains(&(seq >> CHUNK_BITS)) {
+            keys.push(seq >> CHUNK_BITS);
+        }
+        keys.len() <= OPEN_CHUNKS_MAX * 3 / 4
+    })
+}
+
 /// Cheap to clone; a clone keeps what it held.
 #[derive(Clone)]
 pub struct Chunk {
@@ -49,7 +60,7 @@ impl Chunk {
 
     fn open(&mut self) -> &mut VecDeque<Slot> {
         if let Contents::Packed(packed) = &self.contents {
-            self.contents = Contents::Open(Arc::new(packed.iter().collect()));
+            self.contents = Contents::Open(Arc::new(packed.unpack().into()));
         }
         let Contents::Open(slots) = &mut self.contents else { unreachable!("it was just opened") };
         Arc::make_mut(slots)
@@ -73,31 +84,42 @@ pub struct Slots {
 }
 
 impl Slots {
-    /// `slot.seq` must be new.
-    pub fn insert(&mut self, slot: Slot) {
-        let (key, segment) = (slot.seq >> CHUNK_BITS, slot.place.segment);
+    /// `slots` are new and in order.
+    pub fn insert(&mut self, slots: Vec<Slot>) {
+        let mut slots = slots.into_iter();
+        while let Some(first) = slots.as_slice().first() {
+            let key = first.seq >> CHUNK_BITS;
+            let run =
+                &slots.as_slice()[..slots.as_slice().partition_point(|slot| slot.seq >> CHUNK_BITS == key)];
+            let (kept, count) = (self.make_room(key, run), run.len());
+            let is_in_order = kept.back().is_none_or(|last| last.seq < run[0].seq);
+            kept.extend(slots.by_ref().take(count));
+            if !is_in_order {
+                kept.make_contiguous().sort_by_key(|slot| slot.seq);
+            }
+        }
+    }
+
+    /// Opens or makes the chunk for `run`, with its bounds already widened.
+    fn make_room(&mut self, key: u64, run: &[Slot]) -> &mut VecDeque<Slot> {
         if !self.chunks.contains_key(&key) {
             if let Some(mut tail) = self.chunks.last_entry() {
                 tail.get_mut().pack();
             }
-            let contents = Contents::Open(Arc::default());
-            self.chunks.insert(key, Chunk { contents, oldest: slot.aged_from, segments: (segment, segment) });
-            self.by_age.insert((slot.aged_from, key));
+            let (contents, segment) = (Contents::Open(Arc::default()), run[0].place.segment);
+            self.chunks
+                .insert(key, Chunk { contents, oldest: run[0].aged_from, segments: (segment, segment) });
+            self.by_age.insert((run[0].aged_from, key));
         }
         let chunk = touch(&mut self.chunks, &mut self.opened, key).expect("the chunk exists by now");
-        chunk.cover(segment);
-        if slot.aged_from < chunk.oldest {
+        let oldest = run.iter().map(|slot| slot.aged_from).fold(chunk.oldest, Ord::min);
+        if oldest < chunk.oldest {
             self.by_age.remove(&(chunk.oldest, key));
-            self.by_age.insert((slot.aged_from, key));
-            chunk.oldest = slot.aged_from;
+            self.by_age.insert((oldest, key));
+            chunk.oldest = oldest;
         }
-        let slots = chunk.open();
-        match slots.back() {
-            Some(last) if last.seq > slot.seq => {
-                slots.insert(slots.partition_point(|other| other.seq < slot.seq), slot)
-            }
-            _ => slots.push_back(slot),
-        }
+        run.iter().for_each(|slot| chunk.cover(slot.place.segment));
+        chunk.open()
     }
 
     /// The caller changes neither `seq` nor `aged_from`, and reports a new place to [`Self::cover`].
@@ -195,7 +217,7 @@ mod tests {
             } else {
                 assert_eq!(slots.get(seq), None);
                 let slot = Slot { seq, aged_from: Timestamp(random.u64(1..9999)), ..Slot::default() };
-                slots.insert(slot.clone());
+                slots.insert(vec![slot.clone()]);
                 plain.insert(seq, slot);
             }
             if round % 50 == 0 {

@@ -71,8 +71,9 @@ struct View {
     now: Timestamp,
     space: Space,
     synced: u64,
-    /// The segment that is being appended to.
+    /// Where the log is being appended to.
     segment: u32,
+    offset: u64,
     is_quiet: bool,
     /// The log cannot grow, and is into its reserve.
     is_short: bool,
@@ -137,6 +138,7 @@ impl Keeper {
                 space,
                 synced: state.synced,
                 segment: seen.1,
+                offset: state.journal.bytes_from(seen.1),
                 is_quiet: now >= self.changed_at.plus_seconds(QUIET_SECONDS),
                 is_short: state.supply.shortage.is_some()
                     && space.free < space.reserve() + space.geometry.segment(),

@@ -11,20 +11,21 @@ use crate::engine::space::Need;
 use crate::rules::RedriveTask;
 
 const MOVES_PER_STEP: u64 = 512;
+const PAGES_PER_STEP: u32 = 8;
 /// A fast rate is met with larger steps, not with more of them.
 const STEP_MILLIS_MIN: u64 = 10;
 
 pub struct Pacing {
     /// Downtime earns a redrive no credit.
     opened_at: Timestamp,
-    /// How many messages each redrive had moved when this run first saw it.
-    moved_before: BTreeMap<Uuid, u64>,
+    /// When each redrive's pace is counted from, and how many messages it had moved by then.
+    paced_from: BTreeMap<Uuid, (Timestamp, u64)>,
     last_frame: u64,
 }
 
 impl Pacing {
     pub fn since(opened_at: Timestamp) -> Self {
-        Self { opened_at, moved_before: BTreeMap::new(), last_frame: 0 }
+        Self { opened_at, paced_from: BTreeMap::new(), last_frame: 0 }
     }
 
     /// How many messages may move now, or else when the next may.
@@ -32,8 +33,9 @@ impl Pacing {
         let progress = &task.progress;
         let most = MOVES_PER_STEP.min(progress.total.saturating_sub(progress.moved)).max(1);
         let Some(rate) = task.plan.rate_per_second.map(u64::from) else { return Ok(most) };
-        let moved = progress.moved - *self.moved_before.entry(progress.id).or_insert(progress.moved);
-        let from = progress.started_at.max(self.opened_at);
+        let start = (progress.started_at.max(self.opened_at), progress.moved);
+        let (from, moved_before) = *self.paced_from.entry(progress.id).or_insert(start);
+        let moved = progress.moved - moved_before;
         let earned = (now.since(from).as_millis() as u64 / STEP_MILLIS_MIN * STEP_MILLIS_MIN)
             .saturating_mul(rate)
             / 1000;
@@ -57,7 +59,7 @@ impl Keeper {
                 .map(|(queue, task)| (queue, task.clone()))
                 .collect()
         });
-        self.redrives.moved_before.retain(|id, _| tasks.iter().any(|(_, task)| task.progress.id == *id));
+        self.redrives.paced_from.retain(|id, _| tasks.iter().any(|(_, task)| task.progress.id == *id));
         tasks.into_iter().map(|(queue, task)| self.advance(queue, task, view)).fold(Next::NEVER, Next::or)
     }
 
@@ -71,10 +73,18 @@ impl Keeper {
         }
         let later = Next::at(view.now.plus_seconds(1));
         let mut search = Search::new(queue, task.plan.filter, task.next_seq..task.end_seq).sound_only();
-        let Ok(hits) = search.page(&self.shared, most as usize) else { return later };
-        let seqs: Vec<_> = hits.iter().map(|hit| hit.slot.seq).collect();
+        let mut seqs = Vec::new();
+        for _ in 0..PAGES_PER_STEP {
+            let Ok(hits) = search.page(&self.shared, most as usize) else { return later };
+            seqs.extend(hits.iter().map(|hit| hit.slot.seq));
+            if !seqs.is_empty() || search.is_done() {
+                break;
+            }
+        }
         self.shared.with(|state| {
             if state.admits(Need::Work) != Ok(true) {
+                // Time without room earns no credit either.
+                self.redrives.paced_from.insert(task.progress.id, (view.now, task.progress.moved));
                 return later;
             }
             state.rules.advance_redrive(queue, task.progress.id, &seqs, search.next_seq());

@@ -6,39 +6,48 @@ use std::collections::BTreeSet;
 use super::{Keeper, Next, Result, View};
 use crate::log::{Geometry, Name};
 
-/// Frames under this many blocks gain more from a quick sync than zeroing costs in bandwidth.
-const SMALL_FRAME_BLOCKS: u32 = 16;
+/// How many frames show whether they are small.
+const SAMPLE_FRAMES: u32 = 64;
 
 #[derive(Default)]
 pub struct Zeroing {
     /// Segments that were allocated and never written.
     pub unwritten: BTreeSet<u32>,
-    /// The segment that the writer was last seen in, and the last frame at the time.
-    entered: (u32, u64),
+    /// The segment that the writer was last seen in, with the last frame and its offset at the time.
+    entered: (u32, u64, u64),
     /// How much of the segment after it is zeroed.
     done_bytes: u32,
 }
 
+/// Each slice holds up the sync that follows it, so there are few.
 pub fn slice_bytes(geometry: Geometry) -> u32 {
-    geometry.segment_bytes / 32
+    geometry.segment_bytes / 4
 }
 
 impl Keeper {
     pub(super) fn zero_ahead(&mut self, view: &View) -> Result<Next> {
         let (geometry, zeroing) = (view.space.geometry, &mut self.zeroing);
         if zeroing.entered.0 != view.segment {
-            (zeroing.entered, zeroing.done_bytes) = ((view.segment, view.synced), 0);
+            (zeroing.entered, zeroing.done_bytes) = ((view.segment, view.synced, view.offset), 0);
             zeroing.unwritten.retain(|&segment| segment > view.segment);
         }
         let next = view.segment + 1;
         if !zeroing.unwritten.contains(&next) {
             return Ok(Next::NEVER);
         }
-        // Large frames fill a segment before there are so many, and a store that is hardly used never has them.
-        let enough =
-            zeroing.entered.1 + u64::from(geometry.segment_bytes / geometry.block_bytes / SMALL_FRAME_BLOCKS);
-        if view.synced < enough {
-            return Ok(Next::after_sync(enough));
+        // A store that is hardly used never gets past the sample.
+        let sample = SAMPLE_FRAMES.min(geometry.segment_bytes / geometry.block_bytes / 4);
+        let (_, frame, start) = zeroing.entered;
+        if view.synced < frame + u64::from(sample) {
+            return Ok(Next::after_sync(frame + u64::from(sample)));
+        }
+        // Where several share each sync, its time matters less than the pauses that zeroing would cause.
+        if zeroing.done_bytes == 0
+            && view.offset.saturating_sub(start)
+                > (view.synced - frame) * u64::from(geometry.block_bytes) * 5 / 4
+        {
+            zeroing.unwritten.remove(&next);
+            return Ok(Next::NEVER);
         }
         let Ok(file) = self.shared.folder.open(Name::Segment(next)) else { return Ok(Next::NEVER) };
         let zeros = vec![0; slice_bytes(geometry) as usize];

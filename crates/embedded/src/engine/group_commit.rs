@@ -1,0 +1,81 @@
+//! Decides when a frame is written, and by whom.
+//!
+//! The first request to wait for a frame leads it: it lets the requests that are ready join, and then wakes the
+//! writer. Waking a thread and being woken by it costs about as much as a small sync on a fast disk, so a
+//! client that has the store to itself has its frames written by its own requests.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::time::Duration;
+
+use ackq_core::Result;
+use tokio::task::yield_now;
+
+use super::shared::Shared;
+use super::writer::SMALL_FRAME_BYTES;
+
+/// How often a leader lets the runtime serve the requests that are ready.
+const GATHERING_TURNS: u32 = 3;
+/// A client counts as alone after this many frames that nobody else waited for.
+const ALONE_AFTER_FRAMES: u32 = 8;
+/// Even then, a leader looks for others once in so many frames.
+const LOOK_EVERY_FRAMES: u32 = 16;
+/// The longest that a request may expect to keep its thread from others.
+const OWN_WRITE_TIME_MAX: Duration = Duration::from_millis(1);
+
+#[derive(Default)]
+pub struct Leading {
+    last_frame: AtomicU64,
+    frames_alone: AtomicU32,
+}
+
+impl Shared {
+    /// Returns once `frame` is on disk. If its leader is dropped, the writer finds the frame by itself.
+    pub async fn stored(&self, frame: u64) -> Result<()> {
+        if self.is_synced(frame) {
+            return Ok(());
+        }
+        if self.leading.last_frame.fetch_max(frame, Relaxed) >= frame {
+            self.leading.frames_alone.store(0, Relaxed);
+        } else if tokio::runtime::Handle::try_current().is_ok() {
+            // Without a runtime, the caller steps the writer by hand.
+            self.lead(frame).await;
+        }
+        self.synced(frame).await
+    }
+
+    async fn lead(&self, frame: u64) {
+        let frames_alone = &self.leading.frames_alone;
+        let earlier = frames_alone.fetch_add(1, Relaxed);
+        if earlier < ALONE_AFTER_FRAMES || earlier.is_multiple_of(LOOK_EVERY_FRAMES) {
+            self.gather().await;
+        }
+        if frames_alone.load(Relaxed) > ALONE_AFTER_FRAMES {
+            self.write_here();
+        }
+        if !self.is_synced(frame) {
+            self.with(|state| state.want(frame));
+        }
+    }
+
+    async fn gather(&self) {
+        for _ in 0..GATHERING_TURNS {
+            if self.open_frame_is_small() {
+                yield_now().await;
+            }
+        }
+    }
+
+    fn write_here(&self) {
+        if let Some(mut pen) = self.pen.try_lock()
+            && pen.small_frame_time <= OWN_WRITE_TIME_MAX
+            && self.open_frame_is_small()
+        {
+            pen.write_next(self);
+        }
+    }
+
+    fn open_frame_is_small(&self) -> bool {
+        self.lock().journal.waiting_bytes() <= SMALL_FRAME_BYTES
+    }
+}
