@@ -74,6 +74,7 @@ impl Run<'_> {
                 OVERHEAD_BYTES + message.body.len() + 3 * message.last_error.as_ref().map_or(0, String::len)
             }
             Item::Queue { .. } | Item::Redrive { .. } => 10 * OVERHEAD_BYTES,
+            Item::Reply { sent, .. } => sent.len() * OVERHEAD_BYTES,
             _ => OVERHEAD_BYTES,
         };
         let live: usize = process.finish(export(&*process.store))??.iter().map(size).sum();

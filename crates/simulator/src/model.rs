@@ -349,6 +349,11 @@ impl Model {
                 "message {number} overtook another"
             );
             let known = &mut self.known[number];
+            // Answers may come out of order, so the claim that is known may be the later of the two.
+            let is_well_before = handle.claimed_at.plus_seconds(2 * VISIBILITY_SECONDS) <= known.held_until;
+            if is_well_before {
+                continue;
+            }
             ensure!(handle.claimed_at >= known.held_until, "message {number} was claimed twice at once");
             // A release that was asked for before this answer came may have ended this very claim.
             if known.released_at.is_none_or(|released_at| released_at < asked_at) {

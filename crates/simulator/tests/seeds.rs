@@ -19,6 +19,11 @@ fn a_fixed_set_of_seeds_passes_and_meets_every_kind_of_fault() {
 }
 
 #[test]
+fn crashes_in_one_checkpoint_after_another_do_not_use_up_the_reserve() {
+    assert_eq!(run(353..354).full_disks, 1);
+}
+
+#[test]
 fn a_seed_always_runs_the_same_way() {
     assert_eq!(run(7..10), run(7..10));
 }

@@ -44,6 +44,15 @@ impl Shared {
         self.synced(frame).await
     }
 
+    /// For a request that needs no sync. Replies that go out back to back wake their clients less often, and
+    /// keep one path through the code in the processor's caches, so among several clients it lets the others
+    /// catch up first.
+    pub async fn reply_with_others(&self) {
+        if self.leading.frames_alone.load(Relaxed) < ALONE_AFTER_FRAMES {
+            yield_now().await;
+        }
+    }
+
     async fn lead(&self, frame: u64) {
         let frames_alone = &self.leading.frames_alone;
         let earlier = frames_alone.fetch_add(1, Relaxed);

@@ -41,15 +41,8 @@ pub fn recover(folder: &Folder, rules: &mut Rules, new_id: u64, geometry: Geomet
     }
 
     let (root, stale_copy) = Root::read(folder)?;
-    let tail = load(folder, &root, &segments, rules, &mut Tolerance::Strict)?;
-    if let Some(torn) = tail.torn {
-        let path = folder.path(Name::Segment(torn.segment));
-        tracing::info!("{}: dropped the unfinished write at offset {}", path.display(), torn.offset);
-        // Left in place, it would look like damage once a frame is written further on.
-        let file = folder.open(Name::Segment(torn.segment))?;
-        file.write(torn.offset, &vec![0; root.geometry.block_bytes as usize])?;
-        file.sync()?;
-    }
+    let mut tail = load(folder, &root, &segments, rules, &mut Tolerance::Strict)?;
+    trim(folder, &root, &mut tail)?;
     for &segment in &tail.short {
         folder.open(Name::Segment(segment))?.allocate(root.geometry.segment())?;
     }
@@ -60,6 +53,29 @@ pub fn recover(folder: &Folder, rules: &mut Rules, new_id: u64, geometry: Geomet
         folder.remove(Name::Unfinished)?;
     }
     Ok(Recovered { root, segments, tail })
+}
+
+/// Erases the frames at the log's end that hold nothing of use. A torn one would look like damage once another is
+/// written further on. Those of an unfinished checkpoint would, crash after crash, use up a full disk's reserve.
+fn trim(folder: &Folder, root: &Root, tail: &mut Tail) -> Result<()> {
+    if let Some(torn) = tail.torn {
+        let path = folder.path(Name::Segment(torn.segment));
+        tracing::info!("{}: dropped the unfinished write at offset {}", path.display(), torn.offset);
+    }
+    let last_needed = root.checkpoint.map_or(0, |checkpoint| checkpoint.last_frame);
+    let unused =
+        tail.without_records.iter().skip_while(|(frame, has_blobs)| frame.frame <= last_needed || !has_blobs);
+    let unused: Vec<_> = unused.map(|(frame, _)| *frame).collect();
+    // From the last to the first, so that a crash leaves no gap.
+    for frame in unused.iter().chain(&tail.torn).rev() {
+        let file = folder.open(Name::Segment(frame.segment))?;
+        file.write(frame.offset, &vec![0; root.geometry.block_bytes as usize])?;
+        file.sync()?;
+    }
+    if let Some(&first) = unused.first() {
+        (tail.end, tail.is_sealed) = (first, false);
+    }
+    Ok(())
 }
 
 pub fn segment_numbers(names: &BTreeSet<Name>) -> BTreeSet<u32> {

@@ -143,6 +143,10 @@ impl Header {
         self.blob_bytes == 0 && self.record_bytes == 0
     }
 
+    pub fn has_records(&self) -> bool {
+        self.record_bytes > 0
+    }
+
     pub fn records_offset(&self) -> usize {
         HEADER_BYTES + self.blob_bytes as usize
     }

@@ -48,6 +48,8 @@ pub struct Tail {
     pub is_sealed: bool,
     /// A last frame that was never wholly written.
     pub torn: Option<Position>,
+    /// The frames after the last that has records, each with whether it has blobs.
+    pub without_records: Vec<(Position, bool)>,
     /// Segments that have lost unused space from their end.
     pub short: Vec<u32>,
     /// The segments with frames that could not be replayed.
@@ -66,7 +68,14 @@ impl Walk<'_> {
     /// Calls `visit` with each frame's time and records, which says whether it understood them. A `from` with
     /// frame number zero takes whatever frame comes first.
     pub fn run(&mut self, from: Position, mut visit: impl FnMut(Timestamp, &[u8]) -> bool) -> Result<Tail> {
-        let mut tail = Tail { end: from, is_sealed: true, torn: None, short: Vec::new(), holes: Vec::new() };
+        let mut tail = Tail {
+            end: from,
+            is_sealed: true,
+            torn: None,
+            without_records: Vec::new(),
+            short: Vec::new(),
+            holes: Vec::new(),
+        };
         // A frame is judged only once it is known whether another follows.
         let mut last: Option<(Header, Bytes)> = None;
         let (mut empty_run, mut cut_at) = (0, None);
@@ -175,6 +184,11 @@ impl Walk<'_> {
         let offset = offset + header.padded_len(self.geometry) as u32;
         tail.end = Position { segment, offset, frame: number.saturating_add(1) };
         tail.is_sealed = header.is_seal();
+        if header.has_records() {
+            tail.without_records.clear();
+        } else {
+            tail.without_records.push((header.position, !header.is_seal()));
+        }
         Ok(())
     }
 }
