@@ -16,6 +16,7 @@ macro_rules! with_cases {
             claims {
                 a_standard_queue_hands_out_the_oldest_ready_message_whatever_its_group
                 a_claim_lapses_at_its_deadline
+                all_claims_that_lapse_together_are_ready_at_once
                 a_receives_own_timeout_holds_for_that_delivery_alone
                 a_timeout_of_zero_gives_a_message_once_a_receive
                 a_receive_and_a_peek_stop_at_eight_mebibytes
@@ -85,6 +86,7 @@ macro_rules! with_cases {
                 a_delayed_message_blocks_what_follows_it_in_its_group
                 a_released_head_blocks_its_group_until_its_retry
                 a_long_blocked_group_hides_no_other
+                a_group_that_is_spread_over_a_long_queue_comes_whole_and_in_order
                 a_repeated_attempt_gives_the_same_claims_and_restarts_their_timeout
                 an_attempt_is_not_repeated_once_its_messages_were_touched
                 an_attempt_ends_with_its_claims_or_after_five_minutes

@@ -232,3 +232,13 @@ pub async fn racing_receivers_get_each_message_once(t: &mut Fixture) {
         assert_eq!(ids.into_iter().collect::<std::collections::HashSet<_>>().len(), 160);
     }
 }
+
+pub async fn all_claims_that_lapse_together_are_ready_at_once(t: &mut Fixture) {
+    let queue = t.queue(Standard).await;
+    t.send_many(&queue, 7000).await;
+    for _ in 0..7 {
+        assert_eq!(t.receive(&queue, 1000).await.len(), 1000);
+    }
+    t.advance(30);
+    assert_eq!(t.counts(&queue).await, [7000, 0, 0]);
+}

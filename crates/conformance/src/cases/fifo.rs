@@ -173,3 +173,23 @@ pub async fn an_attempt_id_means_nothing_on_a_standard_or_another_queue(t: &mut 
         assert_eq!(bodies(&t.receive_with(&queue, &attempt("x")).await), second_batch);
     }
 }
+
+pub async fn a_group_that_is_spread_over_a_long_queue_comes_whole_and_in_order(t: &mut Fixture) {
+    let queue = t.queue(Fifo).await;
+    for number in 0..110 {
+        t.send(&queue, &format!("b{number}")).await;
+        t.send_many(&queue, 256).await;
+    }
+    let mut received = Vec::new();
+    while received.len() < 110 {
+        // The other group is claimed in its turn, and stays so.
+        let mut messages = t.receive(&queue, 1000).await;
+        assert!(!messages.is_empty());
+        messages.retain(|message| message.body.starts_with('b'));
+        for message in &messages {
+            t.ack(message).await;
+        }
+        received.extend(messages);
+    }
+    assert_eq!(bodies(&received), (0..110).map(|number| format!("b{number}")).collect::<Vec<_>>().join(" "));
+}

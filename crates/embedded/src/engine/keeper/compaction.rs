@@ -27,6 +27,9 @@ pub struct Compaction {
     damaged: BTreeSet<u32>,
     /// After a round that had to be given up.
     resume_at: Timestamp,
+    /// The stored bytes when they were last seen to change, and the log's segment then. Later segments hold only
+    /// copies, and copying those again could go on for ever.
+    last_change: (u64, u32),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -43,6 +46,9 @@ impl Keeper {
             self.relocate(view)
         } else if !compaction.unsearched.is_empty() {
             self.search()
+        } else if self.checkpoint.is_some() {
+            // Its pieces will soon be waste, and would leave holes among the copies.
+            Next::NEVER
         } else if !compaction.found.is_empty() {
             self.copy(view)
         } else if view.now < compaction.resume_at {
@@ -55,10 +61,13 @@ impl Keeper {
     /// Starts a round if the old segments hold over half as much waste as bodies.
     fn choose_victims(&mut self, view: &View) -> Next {
         let (segment, old) = (view.space.geometry.segment(), &self.reclaim.old);
-        let Compaction { victims, unsearched, damaged, .. } = &mut self.compaction;
+        let Compaction { victims, unsearched, damaged, last_change, .. } = &mut self.compaction;
         damaged.retain(|segment| old.contains(segment));
         self.shared.with(|state| {
             let load = state.rules.load();
+            if load.body_bytes != last_change.0 {
+                *last_change = (load.body_bytes, view.segment);
+            }
             let live_in = |segment: &u32| load.segments.get(segment).copied().unwrap_or(0);
             let newer: u64 = load.segments.range(state.replay_segment..).map(|(_, bytes)| bytes).sum();
             let live = load.body_bytes - newer - damaged.iter().map(live_in).sum::<u64>();
@@ -68,8 +77,8 @@ impl Keeper {
             if waste <= live / 2 + load.index_bytes * 3 / 2 + allowance {
                 return Next::NEVER;
             }
-            let mut by_live: Vec<_> =
-                old.difference(damaged).map(|segment| (live_in(segment), *segment)).collect();
+            let candidates = old.difference(damaged).filter(|&&segment| segment <= last_change.1);
+            let mut by_live: Vec<_> = candidates.map(|segment| (live_in(segment), *segment)).collect();
             by_live.sort_unstable();
             let mut moved = 0;
             let worth_it = by_live.into_iter().take_while(|(live, _)| {
