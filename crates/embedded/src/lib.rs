@@ -2,12 +2,14 @@
 //!
 //! `rules` decides, `log` lays out bytes behind a small disk trait, and `engine` joins the two.
 
+mod encoding;
 mod engine;
 mod error;
 mod log;
 mod repair;
 mod rules;
 
+use encoding::encode_into;
 pub use engine::EmbeddedStore;
 pub use error::StorageError;
 pub use repair::{Problem, Report, check, salvage};
@@ -18,9 +20,4 @@ pub mod stepped {
     pub use crate::log::{Disk, DiskFile, Geometry, MemoryDisk};
     pub use crate::repair::{check_disk, salvage_disk};
     pub use crate::rules::Caps;
-}
-
-/// Appends `value` in the compact encoding that all stored structures use.
-fn encode_into(bytes: &mut Vec<u8>, value: &impl serde::Serialize) {
-    *bytes = postcard::to_extend(value, std::mem::take(bytes)).expect("stored types have an encoding");
 }

@@ -71,7 +71,7 @@ impl Rules {
                 (notes.damaged, notes.reason) = (true, Some(reason));
             }),
             Record::Dedup { queue, entries } => {
-                self.remember(queue, |memory| entries.into_iter().for_each(|entry| memory.dedup.put(entry)));
+                self.remember(queue, |memory| memory.dedup.add(entries.into_iter()));
             }
             Record::Replied { queue, entry } => {
                 self.remember(queue, |memory| memory.replies(entry.value.sequence).put(entry));
@@ -134,7 +134,7 @@ impl Rules {
         let id = definition.id;
         self.unname(id);
         if !staged {
-            self.names.entry(definition.project.clone()).or_default().insert(definition.name.clone(), id);
+            self.names.entry(definition.project.clone()).or_default().insert(&definition.name, id);
         }
         self.catalog_bytes += definition_weight(&definition);
         if let Some(queue) = self.queues.get_mut(&id) {
@@ -165,8 +165,8 @@ impl Rules {
         let Some(Queue { project, name, .. }) = self.queues.get(&id).map(|queue| &*queue.definition) else {
             return;
         };
-        if let Some(names) = self.names.get_mut(project).filter(|names| names.get(name) == Some(&id)) {
-            names.remove(name);
+        if let Some(names) = self.names.get_mut(project) {
+            names.remove(name, id);
         }
     }
 

@@ -1,7 +1,5 @@
 //! A queue's messages, with an index for each state so that nothing has to scan them.
 
-use std::collections::BTreeSet;
-
 use ackq_core::{Counts, MessageState, Timestamp};
 
 use super::groups::{Change, Groups};
@@ -25,8 +23,8 @@ pub struct Backlog {
 pub struct States {
     pub ready: SeqSet,
     pub groups: Groups,
-    delayed: BTreeSet<(Timestamp, u64)>,
-    in_flight: BTreeSet<(Timestamp, u64)>,
+    delayed: SeqSet<Timestamp>,
+    in_flight: SeqSet<Timestamp>,
     pub damaged: u64,
 }
 
@@ -58,7 +56,7 @@ impl Backlog {
 
     /// Changes a slot's state, notes or place. Its `seq`, group and age must stay.
     pub fn update(&mut self, seq: u64, now: Timestamp, total: &mut Load, change: impl FnOnce(&mut Slot)) {
-        let Some(slot) = self.slots.get(seq) else { return };
+        let Some(slot) = self.slots.get_mut(seq) else { return };
         let before = slot.clone();
         change(slot);
         let in_flight = self.states.unlist(&before) + self.states.list(slot, now);
@@ -85,10 +83,11 @@ impl Backlog {
             for _ in 0..WOKEN_AT_ONCE {
                 let hidden =
                     if in_flight == 0 { &mut self.states.delayed } else { &mut self.states.in_flight };
-                let Some(&(_, seq)) = hidden.first().filter(|(visible_at, _)| *visible_at <= now) else {
+                let Some((visible_at, seq)) = hidden.first().filter(|(visible_at, _)| *visible_at <= now)
+                else {
                     break;
                 };
-                hidden.pop_first();
+                hidden.remove_at(visible_at, seq);
                 self.states.ready.insert(seq);
                 if fifo && let Some(slot) = self.slots.get(seq) {
                     self.states.tell_group(slot.group, Change { in_flight, ..Change::default() });
@@ -100,15 +99,11 @@ impl Backlog {
 
 impl States {
     pub fn counts(&self) -> Counts {
-        Counts {
-            ready: self.ready.len(),
-            in_flight: self.in_flight.len() as u64,
-            delayed: self.delayed.len() as u64,
-        }
+        Counts { ready: self.ready.len(), in_flight: self.in_flight.len(), delayed: self.delayed.len() }
     }
 
     pub fn next_visible_at(&self) -> Option<Timestamp> {
-        [self.delayed.first(), self.in_flight.first()].into_iter().flatten().map(|(at, _)| *at).min()
+        [self.delayed.first(), self.in_flight.first()].into_iter().flatten().map(|(at, _)| at).min()
     }
 
     /// Returns the change in the number in flight.
@@ -116,8 +111,8 @@ impl States {
         let state = slot.state(now);
         match state {
             MessageState::Ready => self.ready.insert(slot.seq),
-            MessageState::Delayed => _ = self.delayed.insert((slot.visible_at, slot.seq)),
-            MessageState::InFlight => _ = self.in_flight.insert((slot.visible_at, slot.seq)),
+            MessageState::Delayed => self.delayed.insert_at(slot.visible_at, slot.seq),
+            MessageState::InFlight => self.in_flight.insert_at(slot.visible_at, slot.seq),
             MessageState::Damaged => self.damaged += 1,
         }
         i32::from(state == MessageState::InFlight)
@@ -125,13 +120,12 @@ impl States {
 
     /// Returns the change in the number in flight.
     fn unlist(&mut self, slot: &Slot) -> i32 {
-        let hidden = (slot.visible_at, slot.seq);
         if slot.is_damaged() {
             self.damaged -= 1;
-        } else if slot.claim != 0 && self.in_flight.remove(&hidden) {
+        } else if slot.claim != 0 && self.in_flight.remove_at(slot.visible_at, slot.seq) {
             return -1;
         } else if !self.ready.remove(slot.seq) {
-            self.delayed.remove(&hidden);
+            self.delayed.remove_at(slot.visible_at, slot.seq);
         }
         0
     }

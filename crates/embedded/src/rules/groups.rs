@@ -1,9 +1,11 @@
 //! Which FIFO groups can be served, and in what order.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use hashbrown::HashMap;
+use hashbrown::hash_map::Entry;
 
+use super::members::Members;
 use super::seq_set::SeqSet;
 
 #[derive(Default)]
@@ -18,9 +20,9 @@ pub struct Groups {
 
 #[derive(Default)]
 struct Group {
-    seqs: BTreeSet<u64>,
+    seqs: Members,
     in_flight: u32,
-    /// Lower for the group that was served, or made, longer ago.
+    /// Lower for the group that was served, or made, longer ago. Zero while it is being made.
     turn: u64,
     standing: Standing,
 }
@@ -45,25 +47,32 @@ pub struct Change {
 impl Groups {
     /// `ready` already shows the change.
     pub fn change(&mut self, key: u64, change: Change, ready: &SeqSet) {
-        let group = self.groups.entry(key).or_default();
+        let mut entry = match self.groups.entry(key) {
+            Entry::Occupied(entry) => entry,
+            Entry::Vacant(entry) => entry.insert_entry(Group::default()),
+        };
+        let group = entry.get_mut();
         let before = (group.standing, group.turn);
-        if change.served || group.seqs.is_empty() {
+        if change.served || group.turn == 0 {
             self.turns += 1;
             group.turn = self.turns;
         }
-        group.seqs.extend(change.joined);
+        if let Some(seq) = change.joined {
+            group.seqs.insert(seq);
+        }
         if let Some(seq) = change.left {
-            group.seqs.remove(&seq);
+            group.seqs.remove(seq);
         }
         group.in_flight = group.in_flight.saturating_add_signed(change.in_flight);
-        group.standing = match group.seqs.first() {
-            Some(&head) if ready.contains(head) && group.in_flight == 0 => Standing::Free,
-            Some(&head) if ready.contains(head) => Standing::Overlapping,
-            _ => Standing::Blocked,
+        let head = group.seqs.first();
+        group.standing = match (head.is_some_and(|head| ready.contains(head)), group.in_flight) {
+            (false, _) => Standing::Blocked,
+            (true, 0) => Standing::Free,
+            (true, _) => Standing::Overlapping,
         };
         let after = (group.standing, group.turn);
-        if group.seqs.is_empty() {
-            self.groups.remove(&key);
+        if head.is_none() {
+            entry.remove();
         }
         if before != after {
             self.list(before.0).map(|list| list.remove(&before.1));
@@ -92,7 +101,6 @@ impl Groups {
             (Some(_), _) => free.next(),
             (None, _) => overlapping.next(),
         });
-        in_turn
-            .flat_map(|(_, key)| self.groups[key].seqs.iter().copied().take_while(|&seq| ready.contains(seq)))
+        in_turn.flat_map(|(_, key)| self.groups[key].seqs.iter().take_while(|&seq| ready.contains(seq)))
     }
 }

@@ -45,8 +45,7 @@ impl Rules {
     /// What clients can see, of one project or all, in name order.
     pub fn visible_image(&self, only: Option<&ProjectName>) -> Image {
         let wanted = |project: &ProjectName| only.is_none_or(|only| only == project);
-        let ids =
-            self.names.iter().filter(|(project, _)| wanted(project)).flat_map(|(_, names)| names.values());
+        let ids = self.names.iter().filter(|(project, _)| wanted(project)).flat_map(|(_, names)| names.ids());
         Image {
             queues: ids.map(|id| self.queues[id].image()).collect(),
             documents: self.documents(|_, project| wanted(project)),

@@ -6,6 +6,7 @@ use ackq_core::*;
 use rand::Rng;
 
 use super::Rules;
+use super::names::Names;
 use super::record::Record;
 
 impl Rules {
@@ -54,7 +55,7 @@ impl Rules {
     }
 
     fn queues_of(&self, project: &ProjectName) -> impl Iterator<Item = &Queue> {
-        let ids = self.names.get(project).into_iter().flat_map(|names| names.values());
+        let ids = self.names.get(project).into_iter().flat_map(Names::ids);
         ids.map(|id| &*self.queues[id].definition)
     }
 }

@@ -1,6 +1,5 @@
 //! Commands on queues as wholes, and on small records.
 
-use std::ops::Bound;
 use std::sync::Arc;
 
 use ackq_core::*;
@@ -36,7 +35,7 @@ impl Rules {
         let Some(names) = self.names.get(project) else { return Vec::new() };
         let first = listing.prefix.as_str().max(listing.after.as_deref().unwrap_or_default());
         names
-            .range::<str, _>((Bound::Included(first), Bound::Unbounded))
+            .from(first)
             .take_while(|(name, _)| name.as_str().starts_with(&listing.prefix))
             .map(|(_, id)| &self.queues[id].definition)
             .filter(|queue| listing.includes(queue))

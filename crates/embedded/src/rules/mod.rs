@@ -14,7 +14,10 @@ mod import;
 mod links;
 mod load;
 mod manage;
+mod members;
 mod memory;
+mod names;
+mod open_slots;
 mod projects;
 mod record;
 mod redrive;
@@ -37,11 +40,15 @@ pub use claim::Claim;
 pub use image::{Image, QueueImage};
 pub use load::Load;
 use memory::{Memory, MemoryUse};
+use names::Names;
 use projects::{LedgerPlace, Ledgers};
 pub use record::{Record, RedriveTask};
 pub use send::Caps;
 pub use slot::{Packed, Place, Slot};
 pub use slots::Chunk;
+
+/// IDs are random, so the hash needs no secret, and a simulation meets the queues in the same order each time.
+type Queues = hashbrown::HashMap<QueueId, Box<QueueState>, foldhash::fast::FixedState>;
 
 pub struct Rules {
     /// Set by the caller before each command. It never goes back.
@@ -51,9 +58,9 @@ pub struct Rules {
     pub caps: Caps,
     pub effects: Effects,
     random: StdRng,
-    queues: BTreeMap<QueueId, Box<QueueState>>,
+    queues: Queues,
     /// Every queue that is not staged.
-    names: BTreeMap<ProjectName, BTreeMap<QueueName, QueueId>>,
+    names: BTreeMap<ProjectName, Names>,
     documents: BTreeMap<(String, ProjectName, String), String>,
     staged_documents: Vec<Document>,
     redriving: BTreeSet<QueueId>,
@@ -104,7 +111,7 @@ impl Rules {
             caps: Caps::default(),
             effects: Effects::default(),
             random,
-            queues: BTreeMap::new(),
+            queues: Queues::default(),
             names: BTreeMap::new(),
             documents: BTreeMap::new(),
             staged_documents: Vec::new(),
@@ -126,7 +133,7 @@ impl Rules {
     }
 
     /// Staged queues too.
-    pub fn all_queues(&self) -> &BTreeMap<QueueId, Box<QueueState>> {
+    pub fn all_queues(&self) -> &Queues {
         &self.queues
     }
 
@@ -143,7 +150,7 @@ impl Rules {
     }
 
     fn named(&self, project: &ProjectName, name: &str) -> Option<&QueueState> {
-        self.queue(*self.names.get(project)?.get(name)?).ok()
+        self.queue(self.names.get(project)?.get(name)?).ok()
     }
 
     /// The queue called `name` beside `source`, if messages may move there.

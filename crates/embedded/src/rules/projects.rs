@@ -118,7 +118,7 @@ impl Rules {
     }
 
     fn queue_ids(&self, project: &ProjectName) -> Vec<QueueId> {
-        self.names.get(project).into_iter().flat_map(|names| names.values().copied()).collect()
+        self.names.get(project).into_iter().flat_map(|names| names.ids().copied()).collect()
     }
 
     fn has_record(&self, project: &ProjectName) -> bool {

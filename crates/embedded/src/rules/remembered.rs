@@ -49,14 +49,23 @@ impl<V: Clone> Entries<V> {
         self.pages.front()?.get(self.forgotten)
     }
 
-    fn push(&mut self, entry: Entry<V>) -> u32 {
-        if self.pages.back().is_none_or(|page| page.len() == PAGE_ENTRIES) {
-            self.pages.push_back(Arc::default());
+    /// The number that the next entry gets.
+    fn end(&self) -> u32 {
+        let count = self.pages.back().map_or(0, |last| (self.pages.len() - 1) * PAGE_ENTRIES + last.len());
+        self.base.wrapping_add(count as u32)
+    }
+
+    fn extend(&mut self, mut entries: impl ExactSizeIterator<Item = Entry<V>>) {
+        while entries.len() > 0 {
+            if self.pages.back().is_none_or(|page| page.len() == PAGE_ENTRIES) {
+                // A queue that has filled one page will fill the next.
+                let capacity = if self.pages.is_empty() { 0 } else { PAGE_ENTRIES };
+                self.pages.push_back(Arc::new(Vec::with_capacity(capacity)));
+            }
+            let last = self.pages.len() - 1;
+            let page = Arc::make_mut(&mut self.pages[last]);
+            page.extend(entries.by_ref().take(PAGE_ENTRIES - page.len()));
         }
-        let last = self.pages.len() - 1;
-        let page = Arc::make_mut(&mut self.pages[last]);
-        page.push(entry);
-        self.base.wrapping_add((last * PAGE_ENTRIES + page.len() - 1) as u32)
     }
 
     /// Lets go of each page as it passes it.
@@ -65,10 +74,17 @@ impl<V: Clone> Entries<V> {
     }
 }
 
+/// Points at an entry. With the hash at hand, a table grows without reading millions of scattered entries.
+#[derive(Clone, Copy)]
+struct Pointer {
+    hash: u32,
+    number: u32,
+}
+
 pub struct Remembered<V> {
     entries: Entries<V>,
-    /// Each key's latest entry, by number.
-    shards: Vec<HashTable<u32>>,
+    /// For each key, its latest entry.
+    shards: Vec<HashTable<Pointer>>,
     hasher: DefaultHashBuilder,
     units: u64,
 }
@@ -95,30 +111,44 @@ impl<V: Clone + Units> Remembered<V> {
 
     /// The key's value, if it was put less than `seconds` before `now`.
     pub fn get(&self, key: Fingerprint, seconds: u32, now: Timestamp) -> Option<&V> {
-        let shard = self.shards.get(shard_of(key))?;
-        let number = shard.find(self.hasher.hash_one(key), |&number| self.entries.get(number).key == key)?;
-        let entry = self.entries.get(*number);
+        let entry = self.entries.get(self.latest(key)?);
         (entry.at.plus_seconds(seconds) > now).then_some(&entry.value)
+    }
+
+    fn latest(&self, key: Fingerprint) -> Option<u32> {
+        let (shard, hash) = (self.shards.get(shard_of(key))?, self.hash(key));
+        let is_it = |other: &Pointer| other.hash == hash && self.entries.get(other.number).key == key;
+        shard.find(widen(hash), is_it).map(|pointer| pointer.number)
+    }
+
+    fn hash(&self, key: Fingerprint) -> u32 {
+        self.hasher.hash_one(u128::from_le_bytes(key.0)) as u32
     }
 
     /// An entry with the key and time of the latest takes its place; any other is added.
     pub fn put(&mut self, entry: Entry<V>) {
+        let Some(number) = self.latest(entry.key).filter(|&number| self.entries.get(number).at == entry.at)
+        else {
+            return self.add(std::iter::once(entry));
+        };
+        let (page, index) = self.entries.locate(number);
+        let kept = &mut Arc::make_mut(&mut self.entries.pages[page])[index];
+        self.units = self.units + entry.value.units() - kept.value.units();
+        *kept = entry;
+    }
+
+    pub fn add(&mut self, entries: impl ExactSizeIterator<Item = Entry<V>>) {
         self.shards.resize_with(SHARDS, HashTable::new);
-        self.units += entry.value.units();
-        let (key, hash) = (entry.key, self.hasher.hash_one(entry.key));
-        let Self { entries, shards, hasher, .. } = self;
-        let shard = &mut shards[shard_of(key)];
-        match shard.find_mut(hash, |&number| entries.get(number).key == key) {
-            Some(number) if entries.get(*number).at == entry.at => {
-                let (page, index) = entries.locate(*number);
-                let replaced = std::mem::replace(&mut Arc::make_mut(&mut entries.pages[page])[index], entry);
-                self.units -= replaced.value.units();
-            }
-            Some(number) => *number = entries.push(entry),
-            None => {
-                let number = entries.push(entry);
-                shard.insert_unique(hash, number, |&number| hasher.hash_one(entries.get(number).key));
-            }
+        let (first, count) = (self.entries.end(), entries.len() as u32);
+        self.entries.extend(entries);
+        // In a loop of their own, the table's cache misses overlap.
+        for number in (0..count).map(|index| first.wrapping_add(index)) {
+            let Entry { key, value, .. } = self.entries.get(number);
+            let hash = self.hash(*key);
+            let is_it = |other: &Pointer| other.hash == hash && self.entries.get(other.number).key == *key;
+            let place = self.shards[shard_of(*key)].entry(widen(hash), is_it, |other| widen(other.hash));
+            place.insert(Pointer { hash, number });
+            self.units += value.units();
         }
     }
 
@@ -130,8 +160,10 @@ impl<V: Clone + Units> Remembered<V> {
                 return;
             };
             let number = self.entries.base.wrapping_add(self.entries.forgotten as u32);
-            let shard = &mut self.shards[shard_of(first.key)];
-            if let Ok(found) = shard.find_entry(self.hasher.hash_one(first.key), |&other| other == number) {
+            let hash = widen(self.hash(first.key));
+            if let Ok(found) =
+                self.shards[shard_of(first.key)].find_entry(hash, |other| other.number == number)
+            {
                 found.remove();
             }
             self.units -= first.value.units();
@@ -145,6 +177,11 @@ impl<V: Clone + Units> Remembered<V> {
             }
         }
     }
+}
+
+/// A table takes a place from a hash's lowest bits and a tag from its highest.
+fn widen(hash: u32) -> u64 {
+    u64::from(hash) << 32 | u64::from(hash)
 }
 
 fn shard_of(key: Fingerprint) -> usize {

@@ -48,10 +48,13 @@ impl Rules {
         let grouped = routes.as_ref().map_or(fifo, Routes::has_fifo_queue);
         let is_wanted = kept_here > 0 || copies != Some(0);
         let (mut sent, mut slots) = (Vec::with_capacity(count), Vec::with_capacity(count));
-        let (mut entries, mut in_batch) = (Vec::new(), HashMap::new());
+        let mut entries = Vec::with_capacity(if fifo { count } else { 0 });
+        let mut originals = HashMap::with_capacity(entries.capacity());
+        // In a loop of their own, the cache misses of these look-ups overlap.
+        let keys = batch.messages().iter().filter_map(Admitted::dedup_key);
+        originals.extend(keys.filter_map(|key| Some((key, *queue.memory.dedup.get(key, window, now)?))));
         for admitted in batch.messages() {
-            let original = |key| in_batch.get(&key).or_else(|| queue.memory.dedup.get(key, window, now));
-            if let Some(original) = admitted.dedup_key().and_then(original) {
+            if let Some(original) = admitted.dedup_key().and_then(|key| originals.get(&key)) {
                 sent.push(original.as_sent(true));
                 continue;
             }
@@ -71,7 +74,7 @@ impl Rules {
             if let Some(key) = admitted.dedup_key() {
                 let value = Original { id: message_id.into_bytes(), seq };
                 entries.push(Entry { key, at: now, value });
-                in_batch.insert(key, value);
+                originals.insert(key, value);
             }
         }
         // Routes count the queues that keep a message, and so not a broadcast queue.

@@ -1,35 +1,32 @@
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
-/// An ordered set of sequence numbers that costs a few bits each when they lie close together.
+/// An ordered set of sequence numbers that costs a few bits each when they lie close together. With a `Rank`,
+/// it is ordered by that first, and only numbers of one rank can lie together.
 #[derive(Default)]
-pub struct SeqSet {
-    words: BTreeMap<u64, u64>,
+pub struct SeqSet<Rank = ()> {
+    words: BTreeMap<(Rank, u64), u64>,
     len: u64,
 }
 
-impl SeqSet {
+impl<Rank: Copy + Ord> SeqSet<Rank> {
     pub fn len(&self) -> u64 {
         self.len
     }
 
-    pub fn contains(&self, seq: u64) -> bool {
-        self.words.get(&(seq / 64)).is_some_and(|word| word & bit(seq) != 0)
-    }
-
-    pub fn insert(&mut self, seq: u64) {
+    pub fn insert_at(&mut self, rank: Rank, seq: u64) {
         // Most come at the end, which is found with no comparisons.
         let word = match self.words.last_entry() {
-            Some(last) if *last.key() == seq / 64 => last.into_mut(),
-            _ => self.words.entry(seq / 64).or_default(),
+            Some(last) if *last.key() == (rank, seq / 64) => last.into_mut(),
+            _ => self.words.entry((rank, seq / 64)).or_default(),
         };
         self.len += u64::from(*word & bit(seq) == 0);
         *word |= bit(seq);
     }
 
     /// Says whether it was there.
-    pub fn remove(&mut self, seq: u64) -> bool {
-        let Entry::Occupied(mut word) = self.words.entry(seq / 64) else { return false };
+    pub fn remove_at(&mut self, rank: Rank, seq: u64) -> bool {
+        let Entry::Occupied(mut word) = self.words.entry((rank, seq / 64)) else { return false };
         let held = *word.get() & bit(seq) != 0;
         *word.get_mut() &= !bit(seq);
         if *word.get() == 0 {
@@ -39,15 +36,37 @@ impl SeqSet {
         held
     }
 
+    pub fn first(&self) -> Option<(Rank, u64)> {
+        self.words.first_key_value().map(|(&(rank, index), &word)| (rank, lowest(index, word)))
+    }
+}
+
+impl SeqSet {
+    pub fn contains(&self, seq: u64) -> bool {
+        self.words.get(&((), seq / 64)).is_some_and(|word| word & bit(seq) != 0)
+    }
+
+    pub fn insert(&mut self, seq: u64) {
+        self.insert_at((), seq);
+    }
+
+    /// Says whether it was there.
+    pub fn remove(&mut self, seq: u64) -> bool {
+        self.remove_at((), seq)
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = u64> {
-        self.words.iter().flat_map(|(&index, &word)| {
+        self.words.iter().flat_map(|(&((), index), &word)| {
             let without_lowest = |word: &u64| Some(word & (word - 1)).filter(|&rest| rest != 0);
-            std::iter::successors(Some(word), without_lowest)
-                .map(move |rest| index * 64 + u64::from(rest.trailing_zeros()))
+            std::iter::successors(Some(word), without_lowest).map(move |rest| lowest(index, rest))
         })
     }
 }
 
 fn bit(seq: u64) -> u64 {
     1 << (seq % 64)
+}
+
+fn lowest(index: u64, word: u64) -> u64 {
+    index * 64 + u64::from(word.trailing_zeros())
 }

@@ -6,15 +6,16 @@ use std::sync::Arc;
 
 use ackq_core::Timestamp;
 
+use super::open_slots::{CHUNK_BITS, OpenSlots};
 use super::slot::{Packed, Slot};
 
-/// A chunk holds the slots whose `seq` agree above these bits.
-const CHUNK_BITS: u32 = 8;
 const OPEN_CHUNKS_MAX: usize = 128;
+/// A full chunk stays open if receivers are at most this many behind it.
+const NEAR_CHUNKS: u64 = 16;
 
 /// Ends before the `seqs` lie in more chunks than can stay open, since each would then be unpacked again and again.
 pub fn within_open_chunks(seqs: impl Iterator<Item = u64>) -> impl Iterator<Item = u64> {
-    let mut keys = Vec::new();
+    let mut keys = Vec::with_capacity(8);
     seqs.take_while(move |seq| {
         if !keys.contains(&(seq >> CHUNK_BITS)) {
             keys.push(seq >> CHUNK_BITS);
@@ -35,7 +36,7 @@ pub struct Chunk {
 
 #[derive(Clone)]
 enum Contents {
-    Open(Arc<VecDeque<Slot>>),
+    Open(Arc<OpenSlots>),
     Packed(Packed),
 }
 
@@ -58,12 +59,12 @@ impl Chunk {
         self.segments.0..=self.segments.1
     }
 
-    fn open(&mut self) -> &mut VecDeque<Slot> {
+    fn open(&mut self) -> &mut Arc<OpenSlots> {
         if let Contents::Packed(packed) = &self.contents {
-            self.contents = Contents::Open(Arc::new(packed.unpack().into()));
+            self.contents = Contents::Open(Arc::new(OpenSlots::new(packed.unpack())));
         }
         let Contents::Open(slots) = &mut self.contents else { unreachable!("it was just opened") };
-        Arc::make_mut(slots)
+        slots
     }
 
     fn pack(&mut self) {
@@ -81,6 +82,8 @@ pub struct Slots {
     by_age: BTreeSet<(Timestamp, u64)>,
     /// The chunks that were last unpacked, oldest first.
     opened: VecDeque<u64>,
+    /// The chunk that a slot was last removed from.
+    drained: Option<u64>,
 }
 
 impl Slots {
@@ -92,21 +95,16 @@ impl Slots {
             let run =
                 &slots.as_slice()[..slots.as_slice().partition_point(|slot| slot.seq >> CHUNK_BITS == key)];
             let (kept, count) = (self.make_room(key, run), run.len());
-            let is_in_order = kept.back().is_none_or(|last| last.seq < run[0].seq);
             kept.extend(slots.by_ref().take(count));
-            if !is_in_order {
-                kept.make_contiguous().sort_by_key(|slot| slot.seq);
-            }
         }
     }
 
     /// Opens or makes the chunk for `run`, with its bounds already widened.
-    fn make_room(&mut self, key: u64, run: &[Slot]) -> &mut VecDeque<Slot> {
+    fn make_room(&mut self, key: u64, run: &[Slot]) -> &mut OpenSlots {
         if !self.chunks.contains_key(&key) {
-            if let Some(mut tail) = self.chunks.last_entry() {
-                tail.get_mut().pack();
-            }
-            let (contents, segment) = (Contents::Open(Arc::default()), run[0].place.segment);
+            self.leave_tail();
+            let contents = Contents::Open(Arc::new(OpenSlots::new(Vec::new())));
+            let segment = run[0].place.segment;
             self.chunks
                 .insert(key, Chunk { contents, oldest: run[0].aged_from, segments: (segment, segment) });
             self.by_age.insert((run[0].aged_from, key));
@@ -119,14 +117,25 @@ impl Slots {
             chunk.oldest = oldest;
         }
         run.iter().for_each(|slot| chunk.cover(slot.place.segment));
-        chunk.open()
+        Arc::make_mut(chunk.open())
+    }
+
+    fn leave_tail(&mut self) {
+        let Some(mut tail) = self.chunks.last_entry() else { return };
+        if self.drained.is_some_and(|drained| drained + NEAR_CHUNKS >= *tail.key()) {
+            self.opened.push_back(*tail.key());
+        } else {
+            tail.get_mut().pack();
+        }
+    }
+
+    pub fn get(&mut self, seq: u64) -> Option<&Slot> {
+        touch(&mut self.chunks, &mut self.opened, seq >> CHUNK_BITS)?.open().get(seq)
     }
 
     /// The caller changes neither `seq` nor `aged_from`, and reports a new place to [`Self::cover`].
-    pub fn get(&mut self, seq: u64) -> Option<&mut Slot> {
-        let slots = touch(&mut self.chunks, &mut self.opened, seq >> CHUNK_BITS)?.open();
-        let index = position(slots, seq)?;
-        slots.get_mut(index)
+    pub fn get_mut(&mut self, seq: u64) -> Option<&mut Slot> {
+        Arc::make_mut(touch(&mut self.chunks, &mut self.opened, seq >> CHUNK_BITS)?.open()).get_mut(seq)
     }
 
     pub fn cover(&mut self, seq: u64, segment: u32) {
@@ -138,8 +147,9 @@ impl Slots {
     pub fn remove(&mut self, seq: u64) -> Option<Slot> {
         let key = seq >> CHUNK_BITS;
         let chunk = touch(&mut self.chunks, &mut self.opened, key)?;
-        let slots = chunk.open();
-        let slot = slots.remove(position(slots, seq)?);
+        let slots = Arc::make_mut(chunk.open());
+        let slot = slots.remove(seq);
+        self.drained = Some(key);
         if slots.is_empty() {
             self.by_age.remove(&(chunk.oldest, key));
             self.chunks.remove(&key);
@@ -190,15 +200,6 @@ fn touch<'a>(
         opened.push_back(key);
     }
     Some(chunk)
-}
-
-fn position(slots: &VecDeque<Slot>, seq: u64) -> Option<usize> {
-    // With no gaps before it, a slot's distance from the first is its index.
-    let guess = seq.checked_sub(slots.front()?.seq)? as usize;
-    if slots.get(guess).is_some_and(|slot| slot.seq == seq) {
-        return Some(guess);
-    }
-    slots.binary_search_by_key(&seq, |slot| slot.seq).ok()
 }
 
 #[cfg(test)]

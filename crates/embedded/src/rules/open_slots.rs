@@ -1,0 +1,69 @@
+//! The slots of a chunk that is in use. Any one is found, added or removed in a few steps, since FIFO groups are
+//! served in no order of `seq`.
+
+use super::slot::Slot;
+
+/// A chunk holds the slots whose `seq` agree in all but the last byte.
+pub const CHUNK_BITS: u32 = u8::BITS;
+
+#[derive(Clone)]
+pub struct OpenSlots {
+    /// In no order.
+    slots: Vec<Slot>,
+    /// Where each slot is, by the last byte of its `seq`. For one that is missing, this points anywhere.
+    indexes: [u8; 1 << CHUNK_BITS],
+}
+
+impl OpenSlots {
+    pub fn new(slots: Vec<Slot>) -> Self {
+        let mut indexes = [0; _];
+        for (index, slot) in slots.iter().enumerate() {
+            indexes[last_byte(slot.seq)] = index as u8;
+        }
+        Self { slots, indexes }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.slots.is_empty()
+    }
+
+    /// The `slots` are new.
+    pub fn extend(&mut self, slots: impl ExactSizeIterator<Item = Slot>) {
+        self.slots.reserve(slots.len());
+        for slot in slots {
+            self.indexes[last_byte(slot.seq)] = self.slots.len() as u8;
+            self.slots.push(slot);
+        }
+    }
+
+    pub fn get(&self, seq: u64) -> Option<&Slot> {
+        self.index(seq).map(|index| &self.slots[index])
+    }
+
+    pub fn get_mut(&mut self, seq: u64) -> Option<&mut Slot> {
+        self.index(seq).map(|index| &mut self.slots[index])
+    }
+
+    pub fn remove(&mut self, seq: u64) -> Option<Slot> {
+        let index = self.index(seq)?;
+        self.indexes[last_byte(self.slots.last()?.seq)] = index as u8;
+        Some(self.slots.swap_remove(index))
+    }
+
+    /// In the order of `seq`.
+    pub fn iter(&self) -> impl Iterator<Item = &Slot> {
+        (0..1 << CHUNK_BITS).filter_map(|seq| self.get(seq)).take(self.slots.len())
+    }
+
+    fn index(&self, seq: u64) -> Option<usize> {
+        let index = self.indexes[last_byte(seq)].into();
+        self.slots
+            .get(index)
+            .is_some_and(|slot: &Slot| last_byte(slot.seq) == last_byte(seq))
+            .then_some(index)
+    }
+}
+
+fn last_byte(seq: u64) -> usize {
+    (seq as u8).into()
+}
