@@ -26,7 +26,7 @@ async fn fill_store(store: &dyn Store, kind: QueueType) -> Result<()> {
     };
     let queue = store.create_queue(&project, &name, kind, settings).await?.queue;
     let message = |index: u32| NewMessage {
-        group_id: Some(format!("g{}", index % 4)),
+        group_id: Some(format!("g{}", index % 4).into()),
         delay_seconds: (index == 7 && !is_fifo).then_some(60),
         ..NewMessage::new(format!("m{index}"))
     };

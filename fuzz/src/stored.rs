@@ -24,7 +24,7 @@ static SOUND: LazyLock<Files> = LazyLock::new(|| {
     let filler = Filter { group: Some("filler".into()), ..Filter::default() };
     let queue = ackq_core::Queue { settings: Default::default(), ..(*queue).clone() };
     while checkpoint_span(&read(&disk)).is_none() {
-        let message = NewMessage { group_id: filler.group.clone(), ..NewMessage::new("x".repeat(2000)) };
+        let message = NewMessage { group_id: Some("filler".into()), ..NewMessage::new("x".repeat(2000)) };
         process.finish(process.store.send(Batch::new(&queue, vec![message], None).unwrap())).unwrap();
         process.finish(process.store.purge(&queue, &filler)).unwrap();
         process.settle();

@@ -1,5 +1,6 @@
 use std::fmt::Write;
 
+use bytestring::ByteString;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use utoipa::ToSchema;
@@ -103,9 +104,9 @@ impl Admitted {
             return Err(Error::invalid("a FIFO message cannot have its own delay; set one on the queue"));
         }
         if message.dedup_id.is_none() && settings.content_dedup {
-            message.dedup_id = Some(content_id(&message.body));
+            message.dedup_id = Some(content_id(&message.body).into());
         }
-        let group = message.group_id.get_or_insert_with(|| GROUP_DEFAULT.into());
+        let group = message.group_id.get_or_insert(ByteString::from_static(GROUP_DEFAULT));
         let dedup_key = message.dedup_id.as_ref().map(|id| match scope {
             DedupScope::Queue => Fingerprint::of(&[id.as_bytes()]),
             DedupScope::Group => Fingerprint::of(&[id.as_bytes(), group.as_bytes()]),

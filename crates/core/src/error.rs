@@ -161,6 +161,10 @@ pub fn check_range<T: PartialOrd + Display>(field: &str, value: T, range: RangeI
 }
 
 pub(crate) fn check_length(field: &str, text: &str, chars: RangeInclusive<usize>) -> Result<()> {
+    // A character has one to four bytes, so the length in bytes usually settles it.
+    if chars.contains(&text.len()) && chars.contains(&text.len().div_ceil(4)) {
+        return Ok(());
+    }
     let count = text.chars().count();
     if chars.contains(&count) {
         return Ok(());

@@ -22,10 +22,12 @@ pub struct NewMessage {
     pub delay_seconds: Option<u32>,
     /// On a FIFO queue, `default` when left out.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub group_id: Option<String>,
+    #[schema(value_type = Option<String>)]
+    pub group_id: Option<ByteString>,
     /// FIFO queues only.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub dedup_id: Option<String>,
+    #[schema(value_type = Option<String>)]
+    pub dedup_id: Option<ByteString>,
     #[serde(skip)]
     pub origin: Origin,
 }

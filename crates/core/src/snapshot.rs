@@ -144,8 +144,8 @@ impl StoredMessage {
             body: self.body.clone(),
             attributes: self.attributes.clone(),
             delay_seconds: None,
-            group_id: self.group_id.clone(),
-            dedup_id: self.dedup_id.clone(),
+            group_id: self.group_id.as_deref().map(Into::into),
+            dedup_id: self.dedup_id.as_deref().map(Into::into),
             origin: Origin { sender: self.sender.clone(), trace_header: self.trace_header.clone() },
         };
         check_message(&message, MESSAGE_BYTES_MAX)?;

@@ -19,7 +19,7 @@ struct Extras {
     #[serde(skip_serializing_if = "Attributes::is_empty")]
     attributes: Attributes,
     #[serde(skip_serializing_if = "Option::is_none")]
-    dedup_id: Option<String>,
+    dedup_id: Option<ByteString>,
     #[serde(skip_serializing_if = "Option::is_none")]
     sender: Option<ByteString>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -76,7 +76,7 @@ pub fn read(row: &Row, now: Timestamp) -> Result<Vec<StoredMessage>> {
             body: bodies.next().flatten().transpose().map_err(unreadable)?.unwrap_or_default().into(),
             attributes,
             group_id: groups.next().flatten().transpose().map_err(unreadable)?.map(Into::into),
-            dedup_id,
+            dedup_id: dedup_id.map(Into::into),
             sender,
             trace_header,
             sent_at,

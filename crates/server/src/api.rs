@@ -1,5 +1,7 @@
 //! The HTTP API: a thin translation of JSON requests onto the service.
 
+mod batch_replies;
+mod borrowed;
 mod json;
 mod messages;
 mod metrics;

@@ -3,6 +3,7 @@
 mod api;
 mod gateway;
 mod guard;
+mod json_text;
 mod options;
 mod server;
 mod service;

@@ -79,7 +79,7 @@ impl SqsDoor {
     pub async fn handle(&self, head: Parts, body: Bytes, peer: IpAddr) -> (Response<Full<Bytes>>, Duration) {
         let format = Format::of(&head);
         let fault = match self.answer(&head, body, format, peer).await {
-            Ok(response) => return (response, Duration::ZERO),
+            Ok(reply) => return (reply.into_response(head.headers), Duration::ZERO),
             Err(fault) => fault,
         };
         let wait = if [UNKNOWN_ACCESS_KEY, WRONG_SIGNATURE].contains(&fault.kind) {
@@ -97,13 +97,7 @@ impl SqsDoor {
         Reply::refusal(Format::of(head), &error.into())
     }
 
-    async fn answer(
-        &self,
-        head: &Parts,
-        body: Bytes,
-        format: Format,
-        peer: IpAddr,
-    ) -> Result<Response<Full<Bytes>>> {
+    async fn answer(&self, head: &Parts, body: Bytes, format: Format, peer: IpAddr) -> Result<Reply> {
         let began = Instant::now();
         let caller = self.authenticator.caller(&self.service, head, &body, peer).await?;
         let (action, input) =

@@ -85,8 +85,8 @@ impl Clients<'_> {
             message.attributes.insert("number".into(), Attribute::string(number.to_string()));
         }
         if self.queues[queue].is_fifo() {
-            message.group_id = Some(self.random.u32(..4).to_string());
-            message.dedup_id = (self.random.u32(..3) == 0).then(|| self.random.u32(..30).to_string());
+            message.group_id = Some(self.random.u32(..4).to_string().into());
+            message.dedup_id = (self.random.u32(..3) == 0).then(|| self.random.u32(..30).to_string().into());
         } else if self.random.u32(..12) == 0 {
             // Such stragglers are what compaction has to move.
             message.delay_seconds = Some(if queue == BRIEF { 60 } else { 300 * limits::DAY_SECONDS });

@@ -159,9 +159,9 @@ impl Bridge {
         *self.is_fifo.lock() = Some(is_fifo);
         let message = NewMessage {
             attributes: delivery.attributes.clone(),
-            group_id: delivery.group_id.as_deref().map(str::to_owned),
+            group_id: delivery.group_id.as_deref().map(Into::into),
             // Only a FIFO queue takes one.
-            dedup_id: delivery.dedup_id.as_deref().filter(|_| is_fifo).map(str::to_owned),
+            dedup_id: delivery.dedup_id.as_deref().filter(|_| is_fifo).map(Into::into),
             ..NewMessage::new(delivery.body.clone())
         };
         self.client.send_with_key(&self.queue, &[message], token).await.map(drop)

@@ -110,8 +110,8 @@ impl Send {
                 .map(|(key, value)| (key, Attribute::string(value)))
                 .collect(),
             delay_seconds: self.delay,
-            group_id: self.group,
-            dedup_id: self.dedup_id,
+            group_id: self.group.map(Into::into),
+            dedup_id: self.dedup_id.map(Into::into),
             ..NewMessage::default()
         };
         let definition = context.first_request(|| context.client.queue(&queue)).await?;

@@ -71,7 +71,9 @@ impl Template {
             (&self.dedup_by, "--dedup-by", &mut message.dedup_id),
         ] {
             let Some(field) = field else { continue };
-            *id = Some(field_text(body, field).ok_or_else(|| Unfit::NoField { field: field.clone(), flag })?);
+            let text =
+                field_text(body, field).ok_or_else(|| Unfit::NoField { field: field.clone(), flag })?;
+            *id = Some(text.into());
         }
         Admitted::new(&self.queue, message.clone()).map_err(Unfit::Refused)?;
         Ok(message)

@@ -89,7 +89,7 @@ impl Model {
         let (now, is_fifo, target) = (self.now, self.is_fifo(), &mut self.queues[queue]);
         target.dedup.retain(|(_, at, _)| now < at.plus_seconds(target.settings.dedup_window_seconds));
         if let Some((.., first)) =
-            target.dedup.iter().find(|known| Some(&known.0) == message.dedup_id.as_ref())
+            target.dedup.iter().find(|known| Some(&*known.0) == message.dedup_id.as_deref())
         {
             return Sent { duplicate: true, ..*first };
         }
@@ -98,7 +98,7 @@ impl Model {
         target.append(Entry { id, body, sent_at: now, aged_from: now, hidden_until, ..Entry::default() });
         let sent =
             Sent { message_id: id, seq: is_fifo.then_some(target.last_seq), duplicate: false, copies: None };
-        target.dedup.extend(message.dedup_id.clone().map(|dedup_id| (dedup_id, now, sent)));
+        target.dedup.extend(message.dedup_id.as_ref().map(|dedup_id| (dedup_id.to_string(), now, sent)));
         sent
     }
 

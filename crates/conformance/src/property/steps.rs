@@ -67,7 +67,7 @@ pub fn random_step(rng: &mut Rng, kind: QueueType) -> Step {
 fn random_message(rng: &mut Rng, kind: QueueType) -> NewMessage {
     let mut message = message(&format!("{}{}", pick(rng, &GROUPS), rng.u16(..)));
     match kind {
-        QueueType::Fifo => message.dedup_id = rng.bool().then(|| rng.u32(..12).to_string()),
+        QueueType::Fifo => message.dedup_id = rng.bool().then(|| rng.u32(..12).to_string().into()),
         _ => message.delay_seconds = pick(rng, &[None, None, Some(0), Some(10), Some(60)]),
     }
     message

@@ -6,9 +6,10 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use ackq_core::Result;
+use parking_lot::Mutex;
 use tokio::task::yield_now;
 
 use super::shared::Shared;
@@ -18,6 +19,8 @@ use super::writer::SMALL_FRAME_BYTES;
 const GATHERING_TURNS: u32 = 3;
 /// With so many waiting, the writer starts, and the other requests are served while the disk works.
 const FOLLOWERS_ENOUGH: u32 = 19;
+/// Likewise after so long, which a few large batches take, or a leader whose thread has lost its core.
+const GATHERING_TIME_MAX: Duration = Duration::from_micros(250);
 /// A client counts as alone after this many frames that nobody else waited for.
 const ALONE_AFTER_FRAMES: u32 = 8;
 /// Even then, a leader looks for others once in so many frames.
@@ -29,8 +32,14 @@ const OWN_WRITE_TIME_MAX: Duration = Duration::from_millis(1);
 pub struct Leading {
     last_frame: AtomicU64,
     frames_alone: AtomicU32,
-    /// Those who wait for the last frame beside its leader.
-    followers: AtomicU32,
+    /// Of the last frame whose leader looked for others, until one of them ends it.
+    gathering: Mutex<Option<Gathering>>,
+}
+
+struct Gathering {
+    frame: u64,
+    followers: u32,
+    until: Instant,
 }
 
 impl Shared {
@@ -40,7 +49,7 @@ impl Shared {
             return Ok(());
         }
         if self.leading.last_frame.fetch_max(frame, Relaxed) >= frame {
-            self.follow(frame);
+            self.follow();
         } else if tokio::runtime::Handle::try_current().is_ok() {
             // Without a runtime, the caller steps the writer by hand.
             self.lead(frame).await;
@@ -57,19 +66,23 @@ impl Shared {
         }
     }
 
-    fn follow(&self, frame: u64) {
+    fn follow(&self) {
         self.leading.frames_alone.store(0, Relaxed);
-        if self.leading.followers.fetch_add(1, Relaxed).wrapping_add(1) == FOLLOWERS_ENOUGH {
+        let is_over = |gathering: &mut Gathering| {
+            gathering.followers += 1;
+            gathering.followers == FOLLOWERS_ENOUGH || Instant::now() >= gathering.until
+        };
+        let ended = self.leading.gathering.lock().take_if(is_over);
+        if let Some(Gathering { frame, .. }) = ended {
             self.with(|state| state.want(frame));
         }
     }
 
     async fn lead(&self, frame: u64) {
-        self.leading.followers.store(0, Relaxed);
         let frames_alone = &self.leading.frames_alone;
         let earlier = frames_alone.fetch_add(1, Relaxed);
         if earlier < ALONE_AFTER_FRAMES || earlier.is_multiple_of(LOOK_EVERY_FRAMES) {
-            self.gather().await;
+            self.gather(frame).await;
         }
         if frames_alone.load(Relaxed) > ALONE_AFTER_FRAMES {
             self.write_here();
@@ -79,7 +92,9 @@ impl Shared {
         }
     }
 
-    async fn gather(&self) {
+    async fn gather(&self, frame: u64) {
+        let until = Instant::now() + GATHERING_TIME_MAX;
+        *self.leading.gathering.lock() = Some(Gathering { frame, followers: 0, until });
         for _ in 0..GATHERING_TURNS {
             if self.open_frame_is_small() {
                 yield_now().await;

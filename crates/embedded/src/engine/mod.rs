@@ -4,6 +4,7 @@
 //! waits for the writer to sync them. The keeper does the housekeeping and the ticker keeps time.
 
 pub(crate) mod bodies;
+mod contention;
 mod feed;
 mod group_commit;
 mod keeper;

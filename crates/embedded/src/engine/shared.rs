@@ -9,6 +9,7 @@ use ackq_core::{Error, ErrorCode, Histogram, QueueId, Result};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use tokio::sync::{Notify, SetOnce};
 
+use super::contention::Contention;
 use super::group_commit::Leading;
 use super::space::Need;
 use super::state::{State, WriterSleep};
@@ -20,6 +21,7 @@ const DESCRIPTOR_POLL: Duration = Duration::from_millis(4);
 
 pub struct Shared {
     state: Mutex<State>,
+    contention: Contention,
     pub folder: Folder,
     pub reader: Reader,
     pub store_id: u64,
@@ -46,6 +48,7 @@ impl Shared {
     pub fn new(state: State, folder: Folder, store_id: u64, pen: Pen) -> Self {
         Self {
             pen: Mutex::new(pen),
+            contention: Contention::default(),
             leading: Leading::default(),
             syncs: Histogram::default(),
             reader: Reader::new(folder.clone(), store_id),
@@ -66,12 +69,12 @@ impl Shared {
 
     /// For threads that sleep on the lock. Changes to the rules go through [`Self::with`].
     pub fn lock(&self) -> MutexGuard<'_, State> {
-        self.state.lock()
+        self.contention.lock(&self.state)
     }
 
     /// Runs `action` at the present time, logs what it did, and wakes the threads that it gave work to.
     pub fn with<T>(&self, action: impl FnOnce(&mut State) -> T) -> T {
-        let mut state = self.state.lock();
+        let mut state = self.lock();
         state.read_clock();
         let outcome = action(&mut state);
         state.commit();
@@ -178,7 +181,7 @@ impl Shared {
 
     /// Refuses further commands, and wakes all who wait so that they see it.
     pub fn end(&self, why: Error) {
-        let mut state = self.state.lock();
+        let mut state = self.lock();
         state.ended.get_or_insert(why);
         state.watches.ring_all();
         self.ring_threads();

@@ -162,7 +162,8 @@ async fn a_nul_is_text_like_any_other() {
     let queue = site.queue("ordered", QueueType::Fifo).await;
     let tagged = Settings { tags: [(text.clone(), text.clone())].into(), ..Settings::default() };
     let queue = site.store.update_queue(&queue, tagged.clone()).await.unwrap();
-    let message = NewMessage { dedup_id: Some(text.clone()), body: text.clone().into(), ..in_group(&text) };
+    let message =
+        NewMessage { dedup_id: Some(text.as_str().into()), body: text.clone().into(), ..in_group(&text) };
     site.send(&queue, message, 1).await;
     let claimed = site.store.receive(&queue, &Receive::up_to(1)).await.unwrap();
     site.settle(&claimed, Settlement::Hide { seconds: 0, reason: Some(text.clone()) }).await;

@@ -1,36 +1,46 @@
 //! Parses requests in bounded memory, with errors that say where the fault is.
 
+use std::str::Utf8Error;
+
 use ackq_core::limits::BATCH_ITEMS_MAX;
 use ackq_core::{Error, Result, clipped};
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 
 /// Above a full batch of messages with every field and attribute. A value takes far more memory than the two
 /// bytes that can spell it, so the size of a body is no bound on what parsing it builds.
 const VALUES_MAX: usize = 50_000;
+const NOT_AN_OBJECT: &str = "the request's body must be a JSON object, in UTF-8";
 
 /// The body of a request that takes none.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Nothing {}
 
+pub(super) fn parse<'a, T: Deserialize<'a>>(body: &'a [u8]) -> Result<T> {
+    parse_text(str::from_utf8(body).map_err(not_utf8)?)
+}
+
+pub(super) fn not_utf8(error: Utf8Error) -> Error {
+    Error::invalid(format!("{NOT_AN_OBJECT}; byte {} is not", error.valid_up_to() + 1))
+}
+
 /// An empty body counts as `{}`.
-pub(super) fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T> {
-    let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
-    let body = match body.trim_ascii_start() {
-        [] => b"{}",
+pub(super) fn parse_text<'a, T: Deserialize<'a>>(body: &'a str) -> Result<T> {
+    let body = body.strip_prefix('\u{feff}').unwrap_or(body);
+    let body = match body.as_bytes().trim_ascii_start() {
+        [] => "{}",
         [b'{', ..] => body,
-        _ => return Err(Error::invalid("the request's body must be a JSON object, in UTF-8")),
+        _ => return Err(Error::invalid(NOT_AN_OBJECT)),
     };
-    if has_too_many_values(body) {
+    if has_too_many_values(body.as_bytes()) {
         return Err(Error::invalid(format!(
             "the request has more than {VALUES_MAX} JSON values; a batch holds at most {BATCH_ITEMS_MAX} items"
         )));
     }
-    serde_json::from_slice(body).map_err(|error| {
+    serde_json::from_str(body).map_err(|error| {
         // Tracking the path is slow, so it waits until there is a fault to place.
         let placed =
-            error.is_data().then(|| parse_tracked::<T>(&mut serde_json::Deserializer::from_slice(body)));
+            error.is_data().then(|| parse_tracked::<T>(&mut serde_json::Deserializer::from_str(body)));
         placed
             .and_then(Result::err)
             .unwrap_or_else(|| Error::invalid(clipped(&format!("the request is not valid JSON: {error}"))))

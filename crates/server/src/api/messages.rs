@@ -1,23 +1,24 @@
 //! The routes that send, claim, settle and look at messages.
 
+use std::ops::Deref;
 use std::time::Duration;
 
 use ackq_core::api::*;
-use ackq_core::{Batch, Error, Failure, Filter, Message, Receive, Repeat, Result, Settlement};
+use ackq_core::{
+    Batch, Error, Failure, Filter, Message, NewMessage, Producer, Receive, Repeat, Result, Settlement,
+};
 use bytes::Bytes;
-use http::{HeaderMap, HeaderName};
+use bytestring::ByteString;
+use http::{HeaderMap, HeaderName, StatusCode};
 use serde_json::{Map, Value};
 
-use super::json;
 use super::query::{Parameter, Query};
 use super::reply::Reply;
+use super::{batch_replies, borrowed, json};
 use crate::Project;
 
 const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
 const PEEK_LIMIT_DEFAULT: u64 = 10;
-/// About what a reply spends on a sent message, and on a received one besides its body.
-const SENT_BYTES: usize = 72;
-const MESSAGE_BYTES: usize = 256;
 
 pub(super) async fn send(
     project: &Project<'_>,
@@ -25,8 +26,7 @@ pub(super) async fn send(
     headers: &HeaderMap,
     body: Bytes,
 ) -> Result<Reply> {
-    let SendRequest { messages, producer } = json::parse(&body)?;
-    drop(body);
+    let (messages, producer) = read_send(body)?;
     let repeat = match (headers.get(IDEMPOTENCY_KEY), producer) {
         (Some(_), Some(_)) => return Err(Error::invalid("give an Idempotency-Key or a producer, not both")),
         (Some(key), None) => {
@@ -38,7 +38,13 @@ pub(super) async fn send(
     };
     let queue = project.queue_or_hint(queue).await?;
     let messages = project.send(Batch::new(&queue, messages, repeat)?).await?;
-    Ok(Reply::json_of_about(SENT_BYTES * (messages.len() + 1), &SendReply { messages }))
+    Ok(Reply::Json(StatusCode::OK, batch_replies::sent(&messages)))
+}
+
+fn read_send(body: Bytes) -> Result<(Vec<NewMessage>, Option<Producer>)> {
+    let body = ByteString::try_from(body).map_err(json::not_utf8)?;
+    let borrowed::SendRequest { messages, producer } = json::parse_text(&body)?;
+    Ok((messages.into_iter().map(|message| message.shared_with(&body)).collect(), producer))
 }
 
 pub(super) async fn receive(project: &Project<'_>, queue: &str, body: &[u8]) -> Result<Reply> {
@@ -53,7 +59,7 @@ pub(super) async fn receive(project: &Project<'_>, queue: &str, body: &[u8]) -> 
 }
 
 pub(super) async fn acknowledge(project: &Project<'_>, body: &[u8]) -> Result<Reply> {
-    let AckRequest { receipt_handles } = json::parse(body)?;
+    let borrowed::AckRequest { receipt_handles } = json::parse(body)?;
     settle(project, receipt_handles, Settlement::Acknowledge).await
 }
 
@@ -95,13 +101,15 @@ pub(super) async fn purge(project: &Project<'_>, queue: &str, body: &[u8]) -> Re
 }
 
 fn page(messages: Vec<Message>, next_cursor: Option<u64>) -> Reply {
-    let bytes: usize = messages.iter().map(|message| message.body.len() * 9 / 8 + MESSAGE_BYTES).sum();
-    let next_cursor = next_cursor.map(|cursor| cursor.to_string());
-    Reply::json_of_about(bytes + 32, &MessagesReply { messages, next_cursor })
+    Reply::Json(StatusCode::OK, batch_replies::page(&messages, next_cursor))
 }
 
 /// A malformed handle fails alone.
-async fn settle(project: &Project<'_>, texts: Vec<String>, how: Settlement) -> Result<Reply> {
+async fn settle(
+    project: &Project<'_>,
+    texts: Vec<impl Deref<Target = str>>,
+    how: Settlement,
+) -> Result<Reply> {
     how.check(texts.len())?;
     let (mut handles, mut failed) = (Vec::with_capacity(texts.len()), Vec::new());
     let mut places = Vec::with_capacity(texts.len());

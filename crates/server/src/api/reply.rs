@@ -28,12 +28,7 @@ pub(super) enum Reply {
 
 impl Reply {
     pub fn json(value: &impl Serialize) -> Self {
-        Self::json_of_about(128, value)
-    }
-
-    /// With a good guess at its size, a reply is allocated once.
-    pub fn json_of_about(bytes: usize, value: &impl Serialize) -> Self {
-        Self::Json(StatusCode::OK, serialize(bytes, value))
+        Self::Json(StatusCode::OK, serialize(value))
     }
 
     pub fn with_status(self, status: StatusCode) -> Self {
@@ -65,7 +60,7 @@ impl Reply {
                     429 | 503 | 507 => Some((RETRY_AFTER, HeaderValue::from_static("1"))),
                     _ => None,
                 });
-                (status, Some(JSON), Either::Left(Full::new(serialize(256, &ErrorReply { error }))))
+                (status, Some(JSON), Either::Left(Full::new(serialize(&ErrorReply { error }))))
             }
         };
         if let Some(content_type) = content_type {
@@ -77,8 +72,8 @@ impl Reply {
     }
 }
 
-fn serialize(capacity: usize, value: &impl Serialize) -> Bytes {
-    let mut text = Vec::with_capacity(capacity);
+fn serialize(value: &impl Serialize) -> Bytes {
+    let mut text = Vec::with_capacity(128);
     serde_json::to_writer(&mut text, value).expect("a reply has only text for keys");
     text.push(b'\n');
     text.into()

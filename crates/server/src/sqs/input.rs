@@ -3,7 +3,6 @@
 use std::borrow::Cow;
 use std::fmt;
 use std::marker::PhantomData;
-use std::ops::Deref;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -14,6 +13,8 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::fault::{Fault, MALFORMED_INPUT, Result, echo};
+pub use crate::json_text::Text;
+use crate::json_text::lies_in;
 
 pub enum Input {
     Json(Bytes),
@@ -37,9 +38,7 @@ impl Input {
     /// Takes content out of the request, with no copy if it stands there unescaped.
     pub fn share(&self, content: Content<'_>) -> Bytes {
         match (self, content.0) {
-            (Self::Json(body), Cow::Borrowed(part)) if body.as_ptr_range().contains(&part.as_ptr()) => {
-                body.slice_ref(part)
-            }
+            (Self::Json(body), Cow::Borrowed(part)) if lies_in(body, part) => body.slice_ref(part),
             (_, bytes) => bytes.into_owned().into(),
         }
     }
@@ -50,19 +49,6 @@ impl Input {
 #[serde(rename_all = "PascalCase")]
 pub struct QueueOnly {
     pub queue_url: Option<String>,
-}
-
-/// A string that is borrowed from the request where it can be, even inside an `Option` or a list.
-#[derive(Deserialize)]
-#[serde(transparent)]
-pub struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
-
-impl Deref for Text<'_> {
-    type Target = str;
-
-    fn deref(&self) -> &str {
-        &self.0
-    }
 }
 
 /// A string not yet known to be Unicode: half of a surrogate pair is a bad character, not bad JSON.

@@ -6,13 +6,14 @@ use std::io::Write;
 use bytes::Bytes;
 use http::header::{ACCEPT, CONTENT_TYPE, RETRY_AFTER};
 use http::request::Parts;
-use http::{HeaderName, HeaderValue, Response, StatusCode};
+use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode};
 use http_body_util::Full;
 use uuid::Uuid;
 
 use super::action::Action;
 use super::charset;
 use super::fault::{Fault, NO_ACTION, NO_QUEUE, UNAVAILABLE};
+use crate::json_text::write_string;
 
 pub const TARGET: HeaderName = HeaderName::from_static("x-amz-target");
 const REQUEST_ID: HeaderName = HeaderName::from_static("x-amzn-requestid");
@@ -85,7 +86,7 @@ impl Reply {
         reply
     }
 
-    pub fn finish(mut self, action: Action) -> Response<Full<Bytes>> {
+    pub fn finish(mut self, action: Action) -> Self {
         if self.format != Format::Json {
             let (name, request_id) = (action.name(), self.request_id);
             if action.has_output() {
@@ -97,7 +98,7 @@ impl Reply {
         if self.format != Format::Xml {
             self.push("}");
         }
-        self.into_response(StatusCode::OK)
+        self
     }
 
     pub fn refusal(format: Format, fault: &Fault) -> Response<Full<Bytes>> {
@@ -126,7 +127,8 @@ impl Reply {
             reply.plain("RequestId", reply.request_id);
             reply.close("ErrorResponse");
         }
-        let mut response = reply.into_response(StatusCode::from_u16(kind.status).unwrap_or_default());
+        let mut response = reply.into_response(HeaderMap::new());
+        *response.status_mut() = StatusCode::from_u16(kind.status).unwrap_or_default();
         if format == Format::Json
             && let Ok(code) = format!("{};{side}", kind.code).try_into()
         {
@@ -282,9 +284,7 @@ impl Reply {
 
     fn escaped(&mut self, text: &str) {
         if !self.is_xml() {
-            // Neither a string nor a vector can make this fail.
-            let _ = serde_json::to_writer(&mut self.out, text);
-            return;
+            return write_string(&mut self.out, text);
         }
         for byte in charset::replace_forbidden(text).bytes() {
             match byte {
@@ -307,15 +307,17 @@ impl Reply {
         self.out.extend_from_slice(text.as_bytes());
     }
 
-    fn into_response(self, status: StatusCode) -> Response<Full<Bytes>> {
-        let mut response = Response::new(Full::new(self.out.into()));
-        *response.status_mut() = status;
-        let headers = response.headers_mut();
+    /// Hyper reads the next request into the reply's `headers`, so with the request's own, one allocation serves a
+    /// whole connection.
+    pub fn into_response(self, mut headers: HeaderMap) -> Response<Full<Bytes>> {
+        headers.clear();
         headers.insert(CONTENT_TYPE, self.format.content_type());
         let mut text = Uuid::encode_buffer();
         if let Ok(id) = HeaderValue::from_str(self.request_id.hyphenated().encode_lower(&mut text)) {
             headers.insert(REQUEST_ID, id);
         }
+        let mut response = Response::new(Full::new(self.out.into()));
+        *response.headers_mut() = headers;
         response
     }
 }

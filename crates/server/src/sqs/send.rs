@@ -179,8 +179,8 @@ impl Outgoing<'_> {
             body,
             attributes,
             delay_seconds,
-            group_id: self.message_group_id,
-            dedup_id: self.message_deduplication_id,
+            group_id: self.message_group_id.map(Into::into),
+            dedup_id: self.message_deduplication_id.map(Into::into),
             // A message with no sender reads back as sent by its account, so that costs no storage.
             origin: Origin { sender: None, trace_header: trace_header.map(ByteString::from) },
         };
