@@ -1,25 +1,33 @@
 //! Which FIFO groups can be served, and in what order.
 
 use std::collections::BTreeMap;
+use std::hash::BuildHasher;
 
-use hashbrown::HashMap;
-use hashbrown::hash_map::Entry;
+use hashbrown::{DefaultHashBuilder, HashTable};
+use slab::Slab;
 
 use super::members::Members;
 use super::seq_set::SeqSet;
 
+/// A place in [`Groups::groups`].
+type Index = u32;
+
 #[derive(Default)]
 pub struct Groups {
-    groups: HashMap<u64, Group>,
+    /// Kept apart from the table that finds them, so that the memory which is read at random stays small.
+    groups: Slab<Group>,
+    by_key: HashTable<Index>,
+    hasher: DefaultHashBuilder,
     /// Groups whose head is ready and that have nothing in flight, by turn.
-    free: BTreeMap<u64, u64>,
+    free: BTreeMap<u64, Index>,
     /// Groups whose head is ready while a later message is in flight, by turn.
-    overlapping: BTreeMap<u64, u64>,
+    overlapping: BTreeMap<u64, Index>,
     turns: u64,
 }
 
 #[derive(Default)]
 struct Group {
+    key: u64,
     seqs: Members,
     in_flight: u32,
     /// Lower for the group that was served, or made, longer ago. Zero while it is being made.
@@ -47,11 +55,13 @@ pub struct Change {
 impl Groups {
     /// `ready` already shows the change.
     pub fn change(&mut self, key: u64, change: Change, ready: &SeqSet) {
-        let mut entry = match self.groups.entry(key) {
-            Entry::Occupied(entry) => entry,
-            Entry::Vacant(entry) => entry.insert_entry(Group::default()),
-        };
-        let group = entry.get_mut();
+        let Self { groups, by_key, hasher, .. } = self;
+        let key_at = |&index: &Index| groups[index as usize].key;
+        let entry = by_key
+            .entry(hasher.hash_one(key), |index| key_at(index) == key, |index| hasher.hash_one(key_at(index)))
+            .or_insert_with(|| groups.insert(Group { key, ..Group::default() }) as Index);
+        let index = *entry.get();
+        let group = &mut groups[index as usize];
         let before = (group.standing, group.turn);
         if change.served || group.turn == 0 {
             self.turns += 1;
@@ -73,14 +83,15 @@ impl Groups {
         let after = (group.standing, group.turn);
         if head.is_none() {
             entry.remove();
+            groups.remove(index as usize);
         }
         if before != after {
             self.list(before.0).map(|list| list.remove(&before.1));
-            self.list(after.0).map(|list| list.insert(after.1, key));
+            self.list(after.0).map(|list| list.insert(after.1, index));
         }
     }
 
-    fn list(&mut self, standing: Standing) -> Option<&mut BTreeMap<u64, u64>> {
+    fn list(&mut self, standing: Standing) -> Option<&mut BTreeMap<u64, Index>> {
         match standing {
             Standing::Blocked => None,
             Standing::Free => Some(&mut self.free),
@@ -101,6 +112,7 @@ impl Groups {
             (Some(_), _) => free.next(),
             (None, _) => overlapping.next(),
         });
-        in_turn.flat_map(|(_, key)| self.groups[key].seqs.iter().take_while(|&seq| ready.contains(seq)))
+        let run = |group: &'a Group| group.seqs.iter().take_while(|&seq| ready.contains(seq));
+        in_turn.flat_map(move |(_, &index)| run(&self.groups[index as usize]))
     }
 }
