@@ -37,6 +37,7 @@ impl Rules {
                 self.change(queue, |queue, total| queue.put_all(slots.unpack(), now, total));
             }
             Record::Claimed { queue, seqs, claim, at, until } => self.change(queue, |queue, total| {
+                queue.backlog.warm(&seqs);
                 for seq in seqs {
                     queue.backlog.update(seq, now, total, |slot| {
                         (slot.claim, slot.visible_at, slot.receives) =

@@ -33,6 +33,7 @@ impl Backlog {
     pub fn insert(&mut self, slots: Vec<Slot>, now: Timestamp, total: &mut Load) {
         self.load.add(&slots);
         total.add(&slots);
+        self.states.groups.warm(slots.iter().map(|slot| slot.group));
         for slot in &slots {
             let in_flight = self.states.list(slot, now);
             if !slot.is_damaged() {
@@ -43,6 +44,11 @@ impl Backlog {
             }
         }
         self.slots.insert(slots);
+    }
+
+    /// For messages that are about to change, one after the other.
+    pub fn warm(&mut self, seqs: &[u64]) {
+        self.states.groups.warm(seqs.iter().filter_map(|&seq| Some(self.slots.get(seq)?.group)));
     }
 
     pub fn remove(&mut self, seq: u64, total: &mut Load) -> Option<Slot> {

@@ -9,6 +9,9 @@ use slab::Slab;
 use super::members::Members;
 use super::seq_set::SeqSet;
 
+/// With more, looking one up mostly misses the processor's caches.
+const CACHED_GROUPS_MAX: usize = 4096;
+
 /// A place in [`Groups::groups`].
 type Index = u32;
 
@@ -53,6 +56,15 @@ pub struct Change {
 }
 
 impl Groups {
+    /// Touches the table where these groups are about to be looked up. In a loop of their own, the cache misses overlap.
+    pub fn warm(&self, keys: impl Iterator<Item = u64>) {
+        if self.groups.len() > CACHED_GROUPS_MAX {
+            let keys: Vec<_> = keys.collect();
+            let find = |key| self.by_key.find(self.hasher.hash_one(key), |_| true);
+            std::hint::black_box(keys.into_iter().filter_map(find).fold(0, |all, index| all ^ index));
+        }
+    }
+
     /// `ready` already shows the change.
     pub fn change(&mut self, key: u64, change: Change, ready: &SeqSet) {
         let Self { groups, by_key, hasher, .. } = self;
