@@ -5,7 +5,7 @@ use anyhow::{Result, ensure};
 
 use crate::wire::connection::Connection;
 use crate::wire::template::Template;
-use crate::wire::{Spans, excerpt, http, native, resp, sqs, valkey};
+use crate::wire::{Spans, beanstalkd, excerpt, http, native, resp, sqs, valkey};
 use crate::work::{Protocol, Work};
 
 /// One connection that sends, receives and acknowledges batches. Anything short of full success is an error.
@@ -44,6 +44,7 @@ impl Client {
             Protocol::Valkey => {
                 (valkey::send(&queue, &work), valkey::receive(&queue, number, &work), String::new())
             }
+            Protocol::Beanstalkd => (beanstalkd::send(&work), beanstalkd::RECEIVE.into(), String::new()),
         };
         let mut receive = Template::default();
         receive.prepend(&receive_request);
@@ -72,13 +73,16 @@ impl Client {
         let batch = self.work.shape.batch;
         let started = Instant::now();
         self.connection.write(&self.send.bytes).await?;
-        let (reply, stored) = if self.work.protocol == Protocol::Valkey {
-            (self.connection.read_resp(batch, &mut self.spans).await?, self.spans.len() == batch)
-        } else {
-            let reply = self.connection.read_http().await?;
-            let check =
-                if self.work.protocol == Protocol::Sqs { sqs::all_stored } else { native::all_stored };
-            (reply, check(reply, batch))
+        let reply = match self.work.protocol {
+            Protocol::Native | Protocol::Sqs => self.connection.read_http().await?,
+            Protocol::Valkey => self.connection.read_resp(batch, &mut self.spans).await?,
+            Protocol::Beanstalkd => self.connection.read_beanstalkd().await?,
+        };
+        let stored = match self.work.protocol {
+            Protocol::Native => native::all_stored(reply, batch),
+            Protocol::Sqs => sqs::all_stored(reply, batch),
+            Protocol::Valkey => self.spans.len() == batch,
+            Protocol::Beanstalkd => beanstalkd::is_stored(reply),
         };
         ensure!(stored, "not all of {batch} messages were stored: {}", excerpt(reply));
         Ok(started)
@@ -113,16 +117,24 @@ impl Client {
     /// The first `spared` messages are left out of the acknowledgement.
     pub async fn finish_receive(&mut self, spared: usize) -> Result<usize> {
         let Work { protocol, shape, body_bytes, .. } = self.work;
-        let reply = if protocol == Protocol::Valkey {
-            let reply = self.connection.read_resp(1, &mut self.spans).await?;
-            valkey::keep_ids(&mut self.spans);
-            reply
-        } else {
-            let reply = self.connection.read_http().await?;
-            let member = if protocol == Protocol::Sqs { &sqs::HANDLE } else { &native::HANDLE };
-            self.spans.clear();
-            http::find_strings(reply, member, &mut self.spans);
-            reply
+        self.spans.clear();
+        let reply = match protocol {
+            Protocol::Native | Protocol::Sqs => {
+                let reply = self.connection.read_http().await?;
+                let member = if protocol == Protocol::Sqs { &sqs::HANDLE } else { &native::HANDLE };
+                http::find_strings(reply, member, &mut self.spans);
+                reply
+            }
+            Protocol::Valkey => {
+                let reply = self.connection.read_resp(1, &mut self.spans).await?;
+                valkey::keep_ids(&mut self.spans);
+                reply
+            }
+            Protocol::Beanstalkd => {
+                let reply = self.connection.read_beanstalkd().await?;
+                self.spans.extend(beanstalkd::reserved_id(reply)?);
+                reply
+            }
         };
         let count = self.spans.len();
         let plausible = count <= shape.batch && reply.len() >= count * body_bytes;
@@ -138,6 +150,7 @@ impl Client {
                 sqs::acknowledge(&self.acknowledge_head, shape.batch, handles, &mut self.acknowledge);
             }
             Protocol::Valkey => valkey::acknowledge(&self.queue, handles, &mut self.acknowledge),
+            Protocol::Beanstalkd => beanstalkd::acknowledge(handles, &mut self.acknowledge),
         }
         Ok(count)
     }
@@ -161,6 +174,10 @@ impl Client {
             Protocol::Valkey => {
                 let reply = self.connection.read_resp(valkey::ACKNOWLEDGE_REPLIES, &mut self.spans).await?;
                 (reply, self.spans.iter().all(|span| resp::number(&reply[span.clone()]).ok() == Some(count)))
+            }
+            Protocol::Beanstalkd => {
+                let reply = self.connection.read_beanstalkd().await?;
+                (reply, reply == beanstalkd::ACKNOWLEDGED)
             }
         };
         ensure!(done, "not all of {count} messages were acknowledged: {}", excerpt(reply));

@@ -3,6 +3,7 @@
 mod client;
 mod load;
 mod options;
+mod programs;
 mod report;
 mod scenarios;
 mod server;

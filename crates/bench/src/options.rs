@@ -62,6 +62,9 @@ pub struct Options {
     /// The Valkey server; redis-server will do too
     #[arg(long, value_name = "PROGRAM", default_value = "valkey-server")]
     pub valkey: PathBuf,
+    /// Also measure this beanstalkd with `-f 0` beside Valkey, in the shapes with no batches
+    #[arg(long, value_name = "PROGRAM", conflicts_with = "ackq_only")]
+    pub beanstalkd: Option<PathBuf>,
     /// pgmq's SQL
     #[arg(long, value_name = "FILE", default_value = "target/tools/pgmq/package/pgmq/sql/pgmq.sql")]
     pub pgmq: PathBuf,

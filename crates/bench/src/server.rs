@@ -1,8 +1,7 @@
 //! Starts a server in a folder of its own, asks things of it, and removes both.
 
 use std::fs::{self, File};
-use std::net::{Ipv4Addr, SocketAddr, TcpListener};
-use std::path::Path;
+use std::net::SocketAddr;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -14,24 +13,15 @@ use tokio::task::JoinSet;
 
 use crate::load::finish;
 use crate::options::Options;
+use crate::programs::{Kind, ROOT_TOKEN};
 use crate::wire::connection::Connection;
-use crate::wire::{Spans, http, native, resp, valkey};
+use crate::wire::{Spans, beanstalkd, http, native, resp, valkey};
 use crate::work::{Protocol, Work};
 
 const START_TIME_MAX: Duration = Duration::from_secs(120);
 /// No claim lapses during a benchmark.
 const VISIBILITY_SECONDS: u32 = 12 * 60 * 60;
 const CREATING_CONNECTIONS: u64 = 16;
-
-const ROOT_TOKEN: &str = "bench";
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Kind {
-    Open,
-    /// Has a root token, and so checks every request.
-    Guarded,
-    Valkey,
-}
 
 pub struct Server {
     pub address: SocketAddr,
@@ -68,7 +58,12 @@ impl Server {
     }
 
     pub async fn start(options: &Options, protocol: Protocol) -> Result<Self> {
-        Self::start_as(options, if protocol == Protocol::Valkey { Kind::Valkey } else { Kind::Open }).await
+        let kind = match protocol {
+            Protocol::Native | Protocol::Sqs => Kind::Open,
+            Protocol::Valkey => Kind::Valkey,
+            Protocol::Beanstalkd => Kind::Beanstalkd,
+        };
+        Self::start_as(options, kind).await
     }
 
     pub async fn start_as(options: &Options, kind: Kind) -> Result<Self> {
@@ -93,33 +88,25 @@ impl Server {
     }
 
     async fn start_in(options: &Options, kind: Kind, folder: TempDir, url: Option<&str>) -> Result<Self> {
-        let is_valkey = kind == Kind::Valkey;
         let (data, log_path) = (folder.path().join("data"), folder.path().join("log"));
-        let mut valkey_address = None;
-        let mut command = if is_valkey {
-            // Valkey cannot pick a port itself.
-            let address = valkey_address.insert(TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?);
-            valkey_command(options, &data, address.port())?
-        } else {
-            ackq_command(options, &data, url)?
-        };
-        if kind == Kind::Guarded {
-            command.env("ACKQ_ROOT_TOKEN", ROOT_TOKEN);
-        }
+        let (mut command, given_address) = kind.command(options, &data, url)?;
         let log = File::create(&log_path)?;
         command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
         let program = command.get_program().display().to_string();
-        let flag = if is_valkey { "--valkey" } else { "--ackq" };
+        let flag = kind.flag();
         let started = Instant::now();
         let mut process =
             Process(command.spawn().with_context(|| format!("cannot run {program}; name it with {flag}"))?);
         loop {
             let output = fs::read_to_string(&log_path)?;
-            if let Some(address) = announced_address(&output, valkey_address) {
-                if is_valkey {
-                    ask_valkey(address, &resp::command(&["PING"])).await?;
-                } else {
-                    exchange(&mut Connection::open(address).await?, address, "GET", "/readyz", None).await?;
+            if let Some(address) = kind.announced_address(&output, given_address) {
+                match kind {
+                    Kind::Valkey => _ = ask_valkey(address, &resp::command(&["PING"])).await?,
+                    Kind::Beanstalkd => _ = beanstalkd_depth(address).await?,
+                    Kind::Open | Kind::Guarded => {
+                        exchange(&mut Connection::open(address).await?, address, "GET", "/readyz", None)
+                            .await?;
+                    }
                 }
                 return Ok(Self { address, start_time: started.elapsed(), kind, process, folder });
             }
@@ -136,8 +123,10 @@ impl Server {
 
     pub async fn create_queues(&self, work: &Work) -> Result<()> {
         let (address, work) = (self.address, *work);
-        if self.kind == Kind::Valkey {
-            return ask_valkey(address, &valkey::create(&work.queue_name(0))).await.map(drop);
+        match self.kind {
+            Kind::Valkey => return ask_valkey(address, &valkey::create(&work.queue_name(0))).await.map(drop),
+            Kind::Beanstalkd => return Ok(()),
+            Kind::Open | Kind::Guarded => {}
         }
         let mut creators = JoinSet::new();
         for first in 0..CREATING_CONNECTIONS.min(work.queues) {
@@ -161,6 +150,9 @@ impl Server {
             return Ok(ask_valkey(self.address, &resp::command(&["XLEN", &work.queue_name(0)]))
                 .await?
                 .parse()?);
+        }
+        if self.kind == Kind::Beanstalkd {
+            return beanstalkd_depth(self.address).await;
         }
         let (mut depth, mut cursor) = (0, String::new());
         loop {
@@ -209,37 +201,6 @@ impl Server {
     }
 }
 
-fn ackq_command(options: &Options, data: &Path, url: Option<&str>) -> Result<Command> {
-    let beside_this = std::env::current_exe()?.with_file_name("ackq");
-    let mut command = Command::new(options.ackq.as_ref().unwrap_or(&beside_this));
-    command
-        .args(["start", "--port", "0", "--store"])
-        .arg(url.map_or(data, Path::new))
-        .arg("--home")
-        .arg(data.with_file_name("home"));
-    for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("ACKQ_")) {
-        command.env_remove(name);
-    }
-    Ok(command)
-}
-
-/// Valkey's defaults, but with every write synced, and without the snapshots that its log makes needless.
-fn valkey_command(options: &Options, data: &Path, port: u16) -> Result<Command> {
-    fs::create_dir_all(data)?;
-    let mut command = Command::new(&options.valkey);
-    command.args(["--bind", "127.0.0.1", "--port", &port.to_string(), "--dir"]).arg(data);
-    command.args(["--appendonly", "yes", "--appendfsync", "always", "--save", ""]);
-    Ok(command)
-}
-
-/// Where a server listens, once its output says that it is ready.
-fn announced_address(output: &str, valkey_address: Option<SocketAddr>) -> Option<SocketAddr> {
-    if valkey_address.is_some() {
-        return valkey_address.filter(|_| output.contains("Ready to accept connections"));
-    }
-    output.split_once("ackq is listening on http://")?.1.split_once('\n')?.0.trim().parse().ok()
-}
-
 async fn exchange<'a>(
     connection: &'a mut Connection,
     address: SocketAddr,
@@ -261,14 +222,8 @@ async fn ask_valkey(address: SocketAddr, command: &[u8]) -> Result<String> {
     Ok(String::from_utf8_lossy(&reply[leaves.pop().context("Valkey's reply is empty")?]).into_owned())
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_address_is_taken_only_from_a_whole_line() {
-        let line = "a note\nackq is listening on http://127.0.0.1:4321\n";
-        assert_eq!(announced_address(line, None), "127.0.0.1:4321".parse().ok());
-        assert_eq!(announced_address(&line[..line.len() - 2], None), None);
-    }
+async fn beanstalkd_depth(address: SocketAddr) -> Result<u64> {
+    let mut connection = Connection::open(address).await?;
+    connection.write(beanstalkd::STATS).await?;
+    beanstalkd::depth(connection.read_beanstalkd().await?)
 }

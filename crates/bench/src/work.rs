@@ -14,11 +14,17 @@ pub enum Protocol {
     Sqs,
     #[value(skip)]
     Valkey,
+    #[value(skip)]
+    Beanstalkd,
 }
 
 impl Protocol {
     pub fn batch_max(self) -> usize {
-        if self == Self::Sqs { 10 } else { 1000 }
+        match self {
+            Self::Beanstalkd => 1,
+            Self::Sqs => 10,
+            Self::Native | Self::Valkey => 1000,
+        }
     }
 }
 
@@ -28,6 +34,7 @@ impl fmt::Display for Protocol {
             Self::Native => "ackq, native",
             Self::Sqs => "ackq, SQS",
             Self::Valkey => "Valkey",
+            Self::Beanstalkd => "beanstalkd",
         })
     }
 }
@@ -102,7 +109,7 @@ impl Work {
     /// The same queues and bodies, in the batches that fill or drain them soonest.
     pub fn in_bulk(self) -> Self {
         let protocol = if self.protocol == Protocol::Sqs { Protocol::Native } else { self.protocol };
-        let batch = ((1 << 20) / self.body_bytes).clamp(1, 1000);
+        let batch = ((1 << 20) / self.body_bytes).clamp(1, protocol.batch_max());
         Self { protocol, shape: Shape::new(4, batch), ..self }
     }
 

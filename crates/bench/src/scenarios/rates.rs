@@ -23,14 +23,17 @@ pub async fn large(options: &Options) -> Result<Table> {
 async fn beside_valkey(options: &Options, shapes: &[Shape], body_bytes: usize, note: &str) -> Result<Table> {
     let mut table = rate_table(format!("Throughput with bodies of {body_bytes} bytes"), "Ratio to Valkey");
     for shape in options.shapes(shapes) {
-        let contenders = options.contenders(shape);
+        let mut contenders = options.contenders(shape);
+        if options.beanstalkd.is_some() && shape.batch == 1 {
+            contenders.insert(contenders.len() - 1, Protocol::Beanstalkd);
+        }
         let works: Vec<_> =
             contenders.iter().map(|&protocol| Work::new(protocol, shape, body_bytes)).collect();
         let results = interleave(options, &works, async |work| on_new_server(options, *work).await).await?;
         let valkey = results.last().filter(|_| contenders.contains(&Protocol::Valkey));
         for (protocol, outcomes) in contenders.into_iter().zip(&results) {
             let ratio = add_rate(&mut table, shape, protocol, outcomes, valkey.map(Vec::as_slice));
-            if protocol != Protocol::Valkey {
+            if matches!(protocol, Protocol::Native | Protocol::Sqs) {
                 table.ratios.push((format!("{shape}{note}: {protocol}"), ratio));
             }
         }

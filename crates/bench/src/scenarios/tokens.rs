@@ -8,8 +8,9 @@ use serde_json::json;
 
 use super::rates::{SHAPES, add_rate, one_run, rate_table};
 use crate::options::Options;
+use crate::programs::Kind;
 use crate::report::Table;
-use crate::server::{Kind, Server};
+use crate::server::Server;
 use crate::wire::credentials::Credentials;
 use crate::work::Work;
 

@@ -5,7 +5,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
 use super::credentials::Credentials;
-use super::{Spans, http, resp};
+use super::{Spans, beanstalkd, http, resp};
 
 const READ_BYTES_MIN: usize = 4096;
 
@@ -46,6 +46,13 @@ impl Connection {
         let mut scanner = resp::Scanner::expecting(replies);
         leaves.clear();
         while !scanner.scan(&self.input, leaves)? {
+            self.read_more().await?;
+        }
+        Ok(&self.input)
+    }
+
+    pub async fn read_beanstalkd(&mut self) -> Result<&[u8]> {
+        while !beanstalkd::is_whole(&self.input)? {
             self.read_more().await?;
         }
         Ok(&self.input)

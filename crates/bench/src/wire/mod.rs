@@ -1,6 +1,7 @@
 //! Requests and replies as bytes. The driver shares the machine with the server, so it builds each request once
 //! and reads no more of a reply than it takes to know that all went well.
 
+pub mod beanstalkd;
 pub mod connection;
 pub mod credentials;
 pub mod http;
