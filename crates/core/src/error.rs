@@ -175,3 +175,22 @@ pub(crate) fn check_length(field: &str, text: &str, chars: RangeInclusive<usize>
         chars.end()
     )))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_length_counts_characters_of_any_width() {
+        for (letter, count) in ["a", "é", "€", "\u{1f600}"]
+            .into_iter()
+            .flat_map(|letter| (0..12).map(move |count| (letter, count)))
+        {
+            assert_eq!(
+                check_length("id", &letter.repeat(count), 3..=9).is_ok(),
+                (3..=9).contains(&count),
+                "{count} of {letter}"
+            );
+        }
+    }
+}

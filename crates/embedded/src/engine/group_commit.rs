@@ -20,7 +20,7 @@ const GATHERING_TURNS: u32 = 3;
 /// With so many waiting, the writer starts, and the other requests are served while the disk works.
 const FOLLOWERS_ENOUGH: u32 = 19;
 /// Likewise after so long, which a few large batches take, or a leader whose thread has lost its core.
-const GATHERING_TIME_MAX: Duration = Duration::from_micros(250);
+const GATHERING_TIME_MAX: Duration = Duration::from_micros(500);
 /// A client counts as alone after this many frames that nobody else waited for.
 const ALONE_AFTER_FRAMES: u32 = 8;
 /// Even then, a leader looks for others once in so many frames.

@@ -10,7 +10,7 @@ use super::open_slots::{CHUNK_BITS, OpenSlots};
 use super::slot::{Packed, Slot};
 
 const OPEN_CHUNKS_MAX: usize = 128;
-/// A full chunk stays open if receivers are at most this many behind it.
+/// A full chunk stays open if receivers are at work at most this many behind it.
 const NEAR_CHUNKS: u64 = 16;
 
 /// Ends before the `seqs` lie in more chunks than can stay open, since each would then be unpacked again and again.
@@ -82,7 +82,7 @@ pub struct Slots {
     by_age: BTreeSet<(Timestamp, u64)>,
     /// The chunks that were last unpacked, oldest first.
     opened: VecDeque<u64>,
-    /// The chunk that a slot was last removed from.
+    /// The chunk that a slot was last removed from, if any was since the newest chunk was made.
     drained: Option<u64>,
 }
 
@@ -122,7 +122,7 @@ impl Slots {
 
     fn leave_tail(&mut self) {
         let Some(mut tail) = self.chunks.last_entry() else { return };
-        if self.drained.is_some_and(|drained| drained + NEAR_CHUNKS >= *tail.key()) {
+        if self.drained.take().is_some_and(|drained| drained + NEAR_CHUNKS >= *tail.key()) {
             self.opened.push_back(*tail.key());
         } else {
             tail.get_mut().pack();
@@ -225,7 +225,25 @@ mod tests {
                 assert_eq!(slots.oldest().map(|(at, _)| at), plain.values().map(|slot| slot.aged_from).min());
             }
         }
-        let open = slots.chunks.values().filter(|chunk| matches!(chunk.contents, Contents::Open(_))).count();
-        assert!(open < slots.chunks.len());
+        assert!(open_chunks(&slots) < slots.chunks.len());
+        let mut listed = Vec::new();
+        slots.chunks_from(0).for_each(|(chunk, _)| chunk.for_each(|slot| listed.push(slot.clone())));
+        assert!(listed.iter().eq(plain.values()));
+    }
+
+    #[test]
+    fn a_backlog_is_packed_once_its_receivers_have_stopped() {
+        let mut slots = Slots::default();
+        for seq in 0..10 << CHUNK_BITS {
+            slots.insert(vec![Slot { seq, ..Slot::default() }]);
+            if seq == 5 {
+                slots.remove(0);
+            }
+        }
+        assert_eq!(open_chunks(&slots), 2, "the one that was being received from, and the newest");
+    }
+
+    fn open_chunks(slots: &Slots) -> usize {
+        slots.chunks.values().filter(|chunk| matches!(chunk.contents, Contents::Open(_))).count()
     }
 }

@@ -1,5 +1,5 @@
 //! Writes the replies that hold a whole batch. They are what serde makes of [`SendReply`] and [`MessagesReply`],
-//! in a third of the time: names and IDs are not searched for characters to escape.
+//! but sooner: it would search every name and ID for characters to escape.
 //!
 //! [`SendReply`]: ackq_core::api::SendReply
 //! [`MessagesReply`]: ackq_core::api::MessagesReply

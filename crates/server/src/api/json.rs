@@ -21,7 +21,7 @@ pub(super) fn parse<'a, T: Deserialize<'a>>(body: &'a [u8]) -> Result<T> {
 }
 
 pub(super) fn not_utf8(error: Utf8Error) -> Error {
-    Error::invalid(format!("{NOT_AN_OBJECT}; byte {} is not", error.valid_up_to() + 1))
+    Error::invalid(format!("{NOT_AN_OBJECT}; it is not UTF-8 at byte {}", error.valid_up_to() + 1))
 }
 
 /// An empty body counts as `{}`.

@@ -14,6 +14,7 @@ async fn a_fault_is_named_and_changes_nothing() {
     for (line, body, naming) in [
         (SEND, r#"{"messages":[{"body":"a"},{"body":{}}]}"#, "messages[1].body: invalid type: map"),
         (SEND, r#"{"messages":[{"body":"a","delay":1}]}"#, "unknown field `delay`"),
+        (SEND, r#"{"messages":["a"]}"#, "expected an object with a body"),
         (SEND, r#"{"messages":[{"body":"a"}"#, "not valid JSON"),
         (SEND, r#"{"messages":[{"body":"a"}]}{}"#, "trailing"),
         (SEND, r#"{"messages":[{"body":"\ud800"}]}"#, "not valid JSON"),
@@ -65,6 +66,8 @@ async fn a_body_may_have_a_bom_and_come_in_chunks() {
         .ok();
     let utf16: Vec<u8> = "\u{feff}{}".encode_utf16().flat_map(u16::to_le_bytes).collect();
     answer(server.request(SEND).body(utf16)).await.is_invalid("UTF-8");
+    let latin1 = &b"{\"messages\":[{\"body\":\"caf\xe9\"}]}"[..];
+    answer(server.request(SEND).body(latin1)).await.is_invalid("not UTF-8 at byte 26");
     assert_eq!(server.counts("jobs").await, [1, 0, 0]);
 }
 

@@ -24,6 +24,25 @@ async fn a_message_is_sent_claimed_and_acknowledged() {
 }
 
 #[tokio::test]
+async fn a_text_is_the_same_whether_or_not_it_is_escaped() {
+    let server = Running::new().await;
+    server.declare(json!([{ "name": "jobs.fifo" }])).await.unwrap();
+    let request = r#"{"messages":[
+        {"body":"","groupId":"é/","dedupId":"é/"},
+        {"body":"repeat","groupId":"é/","dedupId":"\u00e9\/"},
+        {"body":"\u00e9\/","groupId":"\u00e9\/"}]}"#;
+    let sent = server.tell("POST queues/jobs.fifo/messages", request).await.ok();
+    assert_eq!(column(&sent["messages"], "duplicate"), json!([null, true, null]));
+
+    let received = &server.tell("POST queues/jobs.fifo/receive", json!({ "max": 9 })).await.ok()["messages"];
+    assert_eq!(column(received, "body"), json!(["", "é/"]));
+    assert_eq!(column(received, "groupId"), json!(["é/", "é/"]));
+    let handles = json!({ "receiptHandles": column(received, "receiptHandle") }).to_string();
+    server.tell("POST receipts/ack", handles.replacen("que_", r"que\u005f", 1)).await.ok();
+    assert_eq!(server.counts("jobs.fifo").await, [0, 0, 0]);
+}
+
+#[tokio::test]
 async fn each_handle_fails_alone_under_its_own_index() {
     let server = Running::with_jobs(Bounds::default()).await;
     server.send(&["gone", "kept"]).await;
