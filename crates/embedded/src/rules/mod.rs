@@ -47,7 +47,8 @@ pub use send::Caps;
 pub use slot::{Packed, Place, Slot};
 pub use slots::Chunk;
 
-/// IDs are random, so the hash needs no secret, and a simulation meets the queues in the same order each time.
+/// With a fixed hash, a simulation meets the queues in the same order each time. It needs no secret: only an
+/// import, which is the root's, can choose an ID.
 type Queues = hashbrown::HashMap<QueueId, Box<QueueState>, foldhash::fast::FixedState>;
 
 pub struct Rules {

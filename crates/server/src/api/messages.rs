@@ -19,6 +19,8 @@ use crate::Project;
 
 const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
 const PEEK_LIMIT_DEFAULT: u64 = 10;
+/// A larger send is copied out of its request, which would otherwise stay in memory beside its unescaped bodies.
+const KEPT_REQUEST_BYTES_MAX: usize = 64 << 10;
 
 pub(super) async fn send(
     project: &Project<'_>,
@@ -44,7 +46,8 @@ pub(super) async fn send(
 fn read_send(body: Bytes) -> Result<(Vec<NewMessage>, Option<Producer>)> {
     let body = ByteString::try_from(body).map_err(json::not_utf8)?;
     let borrowed::SendRequest { messages, producer } = json::parse_text(&body)?;
-    Ok((messages.into_iter().map(|message| message.shared_with(&body)).collect(), producer))
+    let kept = if body.len() <= KEPT_REQUEST_BYTES_MAX { body.clone() } else { ByteString::new() };
+    Ok((messages.into_iter().map(|message| message.shared_with(&kept)).collect(), producer))
 }
 
 pub(super) async fn receive(project: &Project<'_>, queue: &str, body: &[u8]) -> Result<Reply> {
@@ -126,4 +129,20 @@ async fn settle(
     failed.extend(refused.into_iter().map(|failure| Failure { index: places[failure.index], ..failure }));
     failed.sort_by_key(|failure| failure.index);
     Ok(Reply::json(&SettleReply { failed }))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_small_request_is_kept_for_its_messages() {
+        for (lines, is_kept) in [(1, true), (KEPT_REQUEST_BYTES_MAX, false)] {
+            let request = format!(r#"{{"messages":[{{"body":"{}","groupId":"g"}}]}}"#, r"\n".repeat(lines));
+            let request = Bytes::from(request);
+            let (messages, _) = read_send(request.clone()).unwrap();
+            assert_eq!((messages[0].body.len(), messages[0].group_id.as_deref()), (lines, Some("g")));
+            assert_eq!(request.is_unique(), !is_kept);
+        }
+    }
 }
