@@ -2,7 +2,7 @@
 
 use ackq_core::Timestamp;
 
-use super::zeroing::slice_bytes;
+use super::zeroing::write_zeros;
 use super::{Keeper, Next, Result, View};
 use crate::StorageError;
 use crate::engine::space::Need;
@@ -63,10 +63,7 @@ impl Keeper {
         };
         // The writer is in the first segment before there is any chance to zero it.
         if last == 0 && folder.0.gains_from_zeroing() {
-            let zeros = vec![0; slice_bytes(geometry) as usize];
-            _ = (0..geometry.segment_bytes)
-                .step_by(zeros.len())
-                .try_for_each(|offset| file.write(offset, &zeros));
+            _ = write_zeros(&file, 0..geometry.segment_bytes);
         }
         file.sync()?;
         drop(file);

@@ -2,9 +2,10 @@
 //! before, since the file system then has nothing of its own to record. Only speed depends on this.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 
 use super::{Keeper, Next, Result, View};
-use crate::log::{Geometry, Name};
+use crate::log::{Geometry, LogFile, Name};
 
 /// How many frames show whether they are small.
 const SAMPLE_FRAMES: u32 = 64;
@@ -20,8 +21,16 @@ pub struct Zeroing {
 }
 
 /// Each slice holds up the sync that follows it, so there are few.
-pub fn slice_bytes(geometry: Geometry) -> u32 {
+fn slice_bytes(geometry: Geometry) -> u32 {
     geometry.segment_bytes / 4
+}
+
+/// Linux caches a file in pieces as large as its writes, and each later sync goes over every block of a piece that
+/// it touches. So the writes are small.
+pub fn write_zeros(file: &LogFile, range: Range<u32>) -> Result<()> {
+    static ZEROS: [u8; 32 << 10] = [0; _];
+    let write = |offset| file.write(offset, &ZEROS[..ZEROS.len().min((range.end - offset) as usize)]);
+    range.clone().step_by(ZEROS.len()).try_for_each(write)
 }
 
 impl Keeper {
@@ -50,9 +59,9 @@ impl Keeper {
             return Ok(Next::NEVER);
         }
         let Ok(file) = self.shared.folder.open(Name::Segment(next)) else { return Ok(Next::NEVER) };
-        let zeros = vec![0; slice_bytes(geometry) as usize];
+        let slice = zeroing.done_bytes..zeroing.done_bytes + slice_bytes(geometry);
         let writing = self.shared.writing_segment.lock();
-        let written = *writing < next && file.write(zeroing.done_bytes, &zeros).is_ok();
+        let written = *writing < next && write_zeros(&file, slice).is_ok();
         drop(writing);
         zeroing.done_bytes += slice_bytes(geometry);
         if !written || zeroing.done_bytes >= geometry.segment_bytes {
