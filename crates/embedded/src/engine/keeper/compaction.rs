@@ -89,6 +89,10 @@ impl Keeper {
                 live * 3 <= segment * 2 && moved <= ROUND_SEGMENTS * segment && fits
             });
             *victims = worth_it.filter(|(live, _)| *live > 0).map(|(_, segment)| segment).collect();
+            // Old segments that are wholly empty count as waste until they are freed, and need no search.
+            if victims.is_empty() {
+                return Next::NEVER;
+            }
             for (&id, queue) in state.rules.all_queues() {
                 let chunks = queue.backlog.slots.chunks_from(0).map(|(chunk, _)| chunk);
                 let suspects = chunks.filter(|chunk| victims.range(chunk.segments()).next().is_some());
