@@ -123,13 +123,7 @@ impl Rules {
 
     /// The message, if it is still in its queue with its body at `place`.
     pub fn slot_at(&mut self, queue: QueueId, seq: u64, place: Place) -> Option<&Slot> {
-        self.queues
-            .get_mut(&queue)?
-            .backlog
-            .slots
-            .get(seq)
-            .map(|slot| &*slot)
-            .filter(|slot| slot.place == place)
+        self.queues.get_mut(&queue)?.backlog.slots.get(seq).filter(|slot| slot.place == place)
     }
 
     /// Takes a message whose body at `place` is damaged out of delivery. Says whether that is news.
