@@ -5,6 +5,8 @@ use super::slot::Slot;
 
 /// A chunk holds the slots whose `seq` agree in all but the last byte.
 pub const CHUNK_BITS: u32 = u8::BITS;
+/// A chunk that is down to so many slots gives back the room of the rest.
+const FEW: usize = 8;
 
 #[derive(Clone)]
 pub struct OpenSlots {
@@ -47,12 +49,18 @@ impl OpenSlots {
     pub fn remove(&mut self, seq: u64) -> Option<Slot> {
         let index = self.index(seq)?;
         self.indexes[last_byte(self.slots.last()?.seq)] = index as u8;
-        Some(self.slots.swap_remove(index))
+        let slot = self.slots.swap_remove(index);
+        // Among thousands of queues, the next batch can then use memory that the processor still has cached.
+        if self.slots.len() == FEW && self.slots.capacity() > 8 * FEW {
+            self.slots.shrink_to_fit();
+        }
+        Some(slot)
     }
 
     /// In the order of `seq`.
     pub fn iter(&self) -> impl Iterator<Item = &Slot> {
-        (0..1 << CHUNK_BITS).filter_map(|seq| self.get(seq)).take(self.slots.len())
+        let first = self.slots.iter().map(|slot| slot.seq).min().unwrap_or(0);
+        (first..=u64::MAX).filter_map(|seq| self.get(seq)).take(self.slots.len())
     }
 
     fn index(&self, seq: u64) -> Option<usize> {

@@ -6,6 +6,11 @@ use crate::engine::space::Need;
 use crate::log::{Checkpoint, Position, Root};
 use crate::rules::{Place, Record};
 
+/// Each checkpoint, and the compaction after it, visits every queue. That costs far more than the queue's few bytes
+/// suggest, so for each so many queues, checkpoints lie a segment further apart.
+const QUEUES_PER_SEGMENT: u64 = 512;
+const SEGMENTS_FOR_QUEUES_MAX: u64 = 32;
+
 pub struct Writing {
     replay_from: Position,
     records: Box<dyn Iterator<Item = Record> + Send>,
@@ -95,7 +100,9 @@ impl Keeper {
 
     /// How long the tail of a busy log gets. It bounds the time that a restart takes.
     pub(super) fn checkpoint_interval(&self, view: &View) -> u64 {
-        4 * view.space.geometry.segment() + (6 * self.last_checkpoint_bytes()).min(4 * view.space.checkpoint)
+        let segment = view.space.geometry.segment();
+        let for_queues = (view.queues / QUEUES_PER_SEGMENT).min(SEGMENTS_FOR_QUEUES_MAX);
+        (4 + for_queues) * segment + (6 * self.last_checkpoint_bytes()).min(4 * view.space.checkpoint)
     }
 
     fn last_checkpoint_bytes(&self) -> u64 {

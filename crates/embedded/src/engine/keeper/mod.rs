@@ -70,6 +70,7 @@ impl Next {
 struct View {
     now: Timestamp,
     space: Space,
+    queues: u64,
     synced: u64,
     /// Where the log is being appended to.
     segment: u32,
@@ -136,6 +137,7 @@ impl Keeper {
             let view = View {
                 now,
                 space,
+                queues: state.rules.all_queues().len() as u64,
                 synced: state.synced,
                 segment: seen.1,
                 offset: state.journal.bytes_from(seen.1),
