@@ -1,5 +1,6 @@
 use ackq_server::Bounds;
 use serde_json::json;
+use tokio::io::AsyncWriteExt;
 
 use crate::harness::*;
 
@@ -120,4 +121,26 @@ async fn a_long_poll_is_dropped_with_its_client() {
     server.store.until_receives(1).await;
     server.send(&["a"]).await;
     assert!(next_reply(&mut staying).await.contains(r#""receiveCount":1"#));
+}
+
+#[tokio::test]
+async fn a_request_that_follows_a_long_poll_on_its_connection_is_no_hangup() {
+    let server = Running::with_jobs(Bounds::default()).await;
+    let mut polling = server.long_poll().await;
+    server.store.until_receives(1).await;
+    polling.write_all(b"GET /healthz HTTP/1.1\r\nconnection: close\r\n\r\n").await.unwrap();
+    server.send(&["a"]).await;
+    let replies = rest(polling).await;
+    assert!(replies.contains("receiptHandle"), "{replies}");
+    assert_eq!(replies.matches("HTTP/1.1 200").count(), 2, "{replies}");
+}
+
+#[tokio::test]
+async fn a_long_poll_is_dropped_with_a_connection_that_is_reset() {
+    let server = Running::with_jobs(Bounds::default()).await;
+    let leaving = server.long_poll().await;
+    server.store.until_receives(1).await;
+    leaving.set_zero_linger().unwrap();
+    drop(leaving);
+    server.store.until_receives(0).await;
 }
