@@ -59,8 +59,8 @@ impl OpenSlots {
 
     /// In the order of `seq`.
     pub fn iter(&self) -> impl Iterator<Item = &Slot> {
-        let first = self.slots.iter().map(|slot| slot.seq).min().unwrap_or(0);
-        (first..=u64::MAX).filter_map(|seq| self.get(seq)).take(self.slots.len())
+        let first = self.slots.iter().map(|slot| last_byte(slot.seq)).min().unwrap_or(0);
+        (first as u64..1 << CHUNK_BITS).filter_map(|seq| self.get(seq)).take(self.slots.len())
     }
 
     fn index(&self, seq: u64) -> Option<usize> {
@@ -74,4 +74,20 @@ impl OpenSlots {
 
 fn last_byte(seq: u64) -> usize {
     (seq as u8).into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_remains_of_a_full_chunk_keep_their_order_in_little_room() {
+        let mut slots = OpenSlots::new((512..768).map(|seq| Slot { seq, ..Slot::default() }).collect());
+        let kept = [530, 700, 767];
+        for seq in (512..768).filter(|seq| !kept.contains(seq)) {
+            assert_eq!(slots.remove(seq).map(|slot| slot.seq), Some(seq));
+        }
+        assert!(slots.iter().map(|slot| slot.seq).eq(kept));
+        assert!(slots.slots.capacity() <= FEW);
+    }
 }

@@ -46,3 +46,36 @@ pub(super) struct AckRequest<'a> {
     #[serde(borrow)]
     pub receipt_handles: Vec<Text<'a>>,
 }
+
+#[cfg(test)]
+mod tests {
+    use ackq_core::api;
+    use serde_json::{from_str, from_value, json, to_string};
+
+    use super::*;
+
+    /// The requests here name every field, so a new one does not compile until it is tested.
+    #[test]
+    fn every_field_of_the_documented_requests_is_read() {
+        for text in ["plain", "needs \"escapes\"\n"] {
+            let message = NewMessage {
+                body: format!("body {text}").into(),
+                attributes: from_value(json!({ "kind": text })).unwrap(),
+                delay_seconds: Some(7),
+                group_id: Some(format!("group {text}").into()),
+                dedup_id: Some(format!("dedup {text}").into()),
+                origin: Origin::default(),
+            };
+            let producer = Producer { id: text.into(), sequence: 3 };
+            let sent = api::SendRequest { messages: vec![message], producer: Some(producer) };
+            let request = ByteString::from(to_string(&sent).unwrap());
+            let SendRequest { messages, producer } = from_str(&request).unwrap();
+            let messages: Vec<_> = messages.into_iter().map(|one| one.shared_with(&request)).collect();
+            assert_eq!((messages, json!(producer)), (sent.messages, json!(sent.producer)));
+
+            let request = to_string(&api::AckRequest { receipt_handles: vec![text.into()] }).unwrap();
+            let AckRequest { receipt_handles } = from_str(&request).unwrap();
+            assert!(receipt_handles.iter().map(|handle| &**handle).eq([text]));
+        }
+    }
+}
