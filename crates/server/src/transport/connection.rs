@@ -75,7 +75,6 @@ async fn serve_requests(stream: Stream, peer: IpAddr, gateway: Arc<Gateway>) {
     });
     let mut connection = http1::Builder::new()
         .header_read_timeout(None)
-        .half_close(socket.notices_hangups())
         .max_buf_size(READ_BYTES_MAX)
         .serve_connection(TokioIo::new(socket), handler);
 

@@ -1,4 +1,4 @@
-//! A client's socket, which fails once the client has hung up, or has been silent or not read for too long.
+//! A client's socket, which fails once the client has been silent, or has not read, for too long.
 
 use std::io::{self, IoSlice};
 use std::pin::Pin;
@@ -41,19 +41,6 @@ impl Socket {
         let read_by = Instant::now() + bounds.head;
         let read_alarm = Box::pin(sleep(bounds.head.min(bounds.idle)));
         Self { stream, bounds, replies, activity, has_request: true, read_by, read_alarm, blocked: None }
-    }
-
-    /// Otherwise hyper does, by reading on while a request is handled. The request still holds the read buffer then,
-    /// so each costs a new one. Behind TLS that is the only way, since a hangup starts with bytes like any other.
-    pub fn notices_hangups(&self) -> bool {
-        matches!(self.stream, Stream::Left(_))
-    }
-
-    /// Whether the client has closed its side while its request is handled. The task is woken when that may change.
-    fn has_hung_up(&self, context: &mut Context<'_>) -> bool {
-        let Stream::Left(stream) = &self.stream else { return false };
-        self.activity.is_handling.load(Ordering::Relaxed)
-            && matches!(stream.poll_peek(context, &mut ReadBuf::new(&mut [0])), Poll::Ready(Ok(0) | Err(_)))
     }
 
     fn poll_read_timeout(&mut self, context: &mut Context<'_>) -> Poll<io::Error> {
@@ -138,10 +125,6 @@ impl AsyncWrite for Socket {
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        // Hyper flushes each time it is polled, also with nothing to write.
-        if self.has_hung_up(context) {
-            return Poll::Ready(Err(io::ErrorKind::ConnectionAborted.into()));
-        }
         // TLS keeps the end of a reply in its own buffer, and it is here that a client may fail to read it.
         match Pin::new(&mut self.stream).poll_flush(context) {
             Poll::Pending => self.poll_write_timeout(context).map(Err),

@@ -124,15 +124,13 @@ async fn a_long_poll_is_dropped_with_its_client() {
 }
 
 #[tokio::test]
-async fn a_request_that_follows_a_long_poll_on_its_connection_is_no_hangup() {
+async fn a_client_that_has_sent_more_and_closed_its_side_still_gets_its_reply() {
     let server = Running::with_jobs(Bounds::default()).await;
-    let mut polling = server.long_poll().await;
-    server.store.until_receives(1).await;
-    polling.write_all(b"GET /healthz HTTP/1.1\r\nconnection: close\r\n\r\n").await.unwrap();
-    server.send(&["a"]).await;
-    let replies = rest(polling).await;
-    assert!(replies.contains("receiptHandle"), "{replies}");
-    assert_eq!(replies.matches("HTTP/1.1 200").count(), 2, "{replies}");
+    let body = r#"{"messages":[{"body":"a"}]}"#;
+    let request = post_head("queues/jobs/messages", body.len()) + body + "\n";
+    let mut stream = server.connect(&request).await;
+    stream.shutdown().await.unwrap();
+    assert!(rest(stream).await.contains("messageId"));
 }
 
 #[tokio::test]
