@@ -36,7 +36,7 @@ pub async fn forwarders(client: &Client, name: &QueueName) -> Result<Vec<QueueNa
 pub fn confirm_retention(queue: &QueueReply, seconds: u32, yes: bool) -> Result<()> {
     // What will be refused anyway is not worth a question.
     let settings = Settings { retention_seconds: Some(seconds), ..Default::default() };
-    settings.check(queue.kind).map_err(misused_flag)?;
+    settings.check(&queue.name, queue.kind).map_err(misused_flag)?;
     let is_shorter = queue.settings.retention_seconds.is_none_or(|current| seconds < current);
     let Some(oldest) = queue.stats.oldest_age_seconds.filter(|_| is_shorter) else { return Ok(()) };
     let consequence = format!(

@@ -70,5 +70,7 @@ fn target(destination: &Destination) -> String {
             format!("workflow {workflow} on {namespace}/{task_queue} at {temporal}")
         }
         Destination::Queue { to_queue } => format!("queue {to_queue}"),
+        Destination::Email { email } => format!("email to {email}"),
+        Destination::Sms { sms } => format!("SMS to {sms}"),
     }
 }

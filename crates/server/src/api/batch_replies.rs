@@ -171,6 +171,7 @@ mod tests {
             acknowledged_at: has(14).then_some(at.plus_seconds(2)),
             first_received_at: Some(at),
             origin: Default::default(),
+            subscriber: None,
         };
         let messages: Vec<_> = subsets(15).map(|has| one(&has)).collect();
         assert_is_serdes(

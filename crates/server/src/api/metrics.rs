@@ -51,7 +51,7 @@ const OF_SETTINGS: [Metric<Settings>; 2] = [
 /// As labels, from the lowest.
 const PRIORITIES: [&str; 9] = ["1", "2", "3", "4", "5", "6", "7", "8", "9"];
 
-const OF_SUBSCRIPTIONS: [Metric<SubscriptionStatus>; 6] = [
+const OF_SUBSCRIPTIONS: [Metric<SubscriptionStatus>; 8] = [
     ("subscription_backlog", "Messages still to be delivered.", Gauge, |status| Some(status.backlog)),
     ("subscription_dead_letters", "Messages in its dead-letter queue.", Gauge, |status| {
         Some(status.dead_letters)
@@ -62,8 +62,14 @@ const OF_SUBSCRIPTIONS: [Metric<SubscriptionStatus>; 6] = [
     ("subscription_paused", "1 while it is paused.", Gauge, |status| {
         Some((status.state == SubscriptionState::Paused).into())
     }),
+    ("subscription_pending", "1 while it waits to be confirmed.", Gauge, |status| {
+        Some((status.state == SubscriptionState::Pending).into())
+    }),
     ("subscription_delivered", "Messages delivered.", Counter, |status| Some(status.delivered)),
     ("subscription_failed", "Attempts that failed.", Counter, |status| Some(status.failed)),
+    ("subscription_passed_over", "Messages that its filter did not take.", Counter, |status| {
+        Some(status.passed_over)
+    }),
 ];
 
 pub(super) fn encode(measurements: Measurements) -> String {

@@ -31,6 +31,7 @@ pub(super) async fn list(project: &Project<'_>, query: &Query) -> Result<Reply> 
         after: query.get(Parameter::Cursor)?,
         // The one too many shows whether another page follows.
         limit: limit + 1,
+        only: None,
     };
     let found = project.list_queues(&listing).await?;
     let next_cursor = (found.len() > limit).then(|| found[limit - 1].0.name.to_string());
