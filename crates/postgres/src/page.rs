@@ -92,6 +92,8 @@ pub fn read(row: &Row) -> Result<Vec<StoredMessage>> {
             dedup_id: dedup_id.map(Into::into),
             sender,
             trace_header,
+            publication: None,
+            subscriber: None,
             sent_at,
             priority: priority.transpose().map_err(unreadable::<Error>)?.unwrap_or_default(),
             key,
@@ -152,6 +154,7 @@ pub fn message(stored: StoredMessage, kind: QueueType) -> Message {
         source_queue: stored.source_queue,
         last_error: stored.last_error,
         first_received_at: stored.first_received_at,
-        origin: Origin { sender: stored.sender, trace_header: stored.trace_header },
+        origin: Origin { sender: stored.sender, trace_header: stored.trace_header, publication: stored.publication },
+        subscriber: stored.subscriber,
     }
 }

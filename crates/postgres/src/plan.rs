@@ -109,7 +109,7 @@ impl<'a> Plan<'a> {
     /// Has the transaction lock every queue that messages entering `queue` may reach.
     pub fn route(&mut self, queue: &Queue, delay_seconds: u32, any_delayed: bool) -> Result<Route> {
         let mut arrays = Route::default();
-        for Stop { queue, delay_seconds, onward } in route(self.catalog, queue, delay_seconds, any_delayed) {
+        for Stop { queue, delay_seconds, onward, .. } in route(self.catalog, queue, delay_seconds, Hindrances { any_delayed, too_many_attributes: false }) {
             if queue.is_broadcast() {
                 let bytes_max = self.catalog.limits(&queue.project).reader_backlog_bytes_max();
                 self.streams.insert(key(queue.id), int(bytes_max));

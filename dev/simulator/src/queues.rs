@@ -56,7 +56,7 @@ pub async fn open_queues(store: &dyn Store, is_plain: bool) -> Result<Vec<Arc<Qu
         queues.insert(0, store.create_queue(&ProjectName::default(), &name, kind, settings).await?.queue);
     }
     if queues[BRIEF].links.is_empty() {
-        let link = Link { name: "copies".parse()?, backlog: Some(BACKLOG.parse()?), to: None, held: false };
+        let link = Link::new("copies".parse()?, Some(BACKLOG.parse()?), None);
         store.subscribe(&queues[BRIEF], link, String::new(), None).await?;
         queues[BRIEF] = store.queue(&ProjectName::default(), QUEUES[BRIEF]).await?;
     }

@@ -137,6 +137,7 @@ fn read_stats(row: &Row, now: Timestamp) -> QueueStats {
         damaged: count("damaged"),
         next_seq: count("next_seq"),
         readers: row.get::<_, Option<i32>>("readers").map(|readers| readers as u32),
+        passed_over: 0,
         passed_on: count("passed_on"),
         totals: Totals {
             sent: count("sent"),

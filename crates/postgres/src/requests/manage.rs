@@ -28,7 +28,7 @@ impl Node {
         kind: QueueType,
         settings: Settings,
     ) -> Result<Created> {
-        settings.check(kind)?;
+        settings.check(name, kind)?;
         let existing = |catalog: &Catalog| {
             catalog.named(project, name.as_str()).map(|queue| Created { queue: queue.clone(), is_new: false })
         };

@@ -9,7 +9,7 @@ use super::repeats::send_keyed;
 
 fn link(subscription: &str, copies: bool, to: Option<&Queue>) -> Link {
     let backlog = copies.then(|| name(&format!("{subscription}-backlog")));
-    Link { name: name(subscription), backlog, to: to.map(|to| to.name.clone()), held: false }
+    Link::new(name(subscription), backlog, to.map(|to| to.name.clone()))
 }
 
 async fn try_link(t: &Fixture, queue: &Queue, link: Link) -> Result<()> {
@@ -23,7 +23,7 @@ pub async fn copy(t: &Fixture, queue: &Queue, subscription: &str, to: Option<&Qu
 }
 
 pub fn forward(message: &Message, to: &Queue) -> Settlement {
-    Settlement::Forward { to: to.name.clone(), group: message.group_id.clone() }
+    Settlement::Forward { contents: vec![NewMessage::default()], to: to.name.clone(), group: message.group_id.clone() }
 }
 
 async fn names(t: &Fixture, backlogs: bool) -> String {

@@ -4,7 +4,7 @@ use super::prelude::*;
 
 fn copying(subscription: &str) -> Link {
     let backlog = Some(name(&format!("{subscription}-backlog")));
-    Link { name: name(subscription), backlog, to: None, held: false }
+    Link::new(name(subscription), backlog, None)
 }
 
 pub async fn a_deletion_counts_the_messages_of_all_that_goes_with_it(t: &mut Fixture) {

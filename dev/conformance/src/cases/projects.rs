@@ -28,7 +28,7 @@ async fn try_send(t: &Fixture, queue: &Queue, words: &str) -> Result<Vec<Sent>> 
 
 async fn copy_from(t: &Fixture, queue: &Queue, subscription: &str) -> Result<()> {
     let backlog = Some(name(&format!("{subscription}-backlog")));
-    let link = Link { name: name(subscription), backlog, to: None, held: false };
+    let link = Link::new(name(subscription), backlog, None);
     t.store.subscribe(queue, link, "document".into(), None).await
 }
 
