@@ -55,16 +55,17 @@ END $$;
 CREATE FUNCTION stats(p_queues bigint[], p_now bigint, p_may_expire boolean)
 RETURNS TABLE (
     queue bigint, is_behind boolean, next_seq bigint, ready bigint, in_flight bigint, delayed bigint, damaged bigint,
-    oldest bigint, ready_since bigint, expired bigint, readers integer, passed_on bigint, sent bigint,
-    acknowledged bigint, dead_lettered bigint, is_standard boolean, ranked_ready bigint, ready_by_rank bigint[],
-    active_groups bigint, keyed bigint, schedules bigint, schedules_paused bigint, schedules_failing bigint
+    oldest bigint, ready_since bigint, expired bigint, readers integer, passed_on bigint, passed_over bigint,
+    sent bigint, acknowledged bigint, dead_lettered bigint, is_standard boolean, ranked_ready bigint,
+    ready_by_rank bigint[], active_groups bigint, keyed bigint, schedules bigint, schedules_paused bigint,
+    schedules_failing bigint
 ) LANGUAGE sql STABLE AS $$
     SELECT s.queue, is_behind(s, p_now, p_may_expire), s.next_seq, s.stored - s.in_flight - s.delayed - s.damaged,
         s.in_flight, s.delayed, s.damaged, least(s.head_aged, s.out_of_order_aged),
         CASE WHEN s.stored > s.in_flight + s.delayed + s.damaged THEN ready_since(s) END, s.expired,
-        CASE WHEN s.is_broadcast THEN readers_of(s.state_id) END, s.passed_on, s.sent, s.acknowledged, s.dead_lettered,
-        NOT (s.is_fifo OR s.is_broadcast), s.ranked_ready, s.ready_by_rank, s.active_groups, s.keyed, s.schedules,
-        s.schedules_paused, s.schedules_failing
+        CASE WHEN s.is_broadcast THEN readers_of(s.state_id) END, s.passed_on, s.passed_over, s.sent, s.acknowledged,
+        s.dead_lettered, NOT (s.is_fifo OR s.is_broadcast), s.ranked_ready, s.ready_by_rank, s.active_groups, s.keyed,
+        s.schedules, s.schedules_paused, s.schedules_failing
     FROM states s WHERE s.queue = ANY (p_queues)
 $$;
 

@@ -58,7 +58,8 @@ END $$;
 -- As `append`, for messages of which some have keys. One that meets a waiting message takes its place.
 CREATE FUNCTION append_keyed(
     INOUT s states, p_ids uuid[], p_dues bigint[], p_priorities smallint[], p_sizes integer[], p_groups bytea[],
-    p_extras bytea[], p_bodies bytea[], p_keys uuid[], p_max_waits integer[], p_attempts_max integer
+    p_extras bytea[], p_bodies bytea[], p_content_ids bigint[], p_keys uuid[], p_max_waits integer[],
+    p_attempts_max integer
 ) LANGUAGE plpgsql AS $$
 DECLARE
     tail bigint := s.next_seq;
@@ -71,7 +72,7 @@ BEGIN
     FOR given IN
         SELECT unnest(p_ids) AS id, unnest(p_dues) AS due, unnest(p_priorities) AS priority, unnest(p_sizes) AS size,
             unnest(p_groups) AS group_id, unnest(p_extras) AS extras, unnest(p_bodies) AS body, unnest(p_keys) AS key,
-            unnest(p_max_waits) AS max_wait
+            unnest(p_max_waits) AS max_wait, unnest(p_content_ids) AS content_id
     LOOP
         SELECT * INTO m FROM holders_of(s.generation, given.key, 1);
         replaces := will_run(m.is_in_flight, m.attempts, p_attempts_max) IS TRUE;
@@ -85,12 +86,14 @@ BEGIN
         END IF;
         INSERT INTO messages (
             generation, seq, sent_at, aged_from, is_out_of_order, id, size, due, is_fifo, group_id, extras, body,
-            priority, line, key, key_since, is_successor
+            content_id, priority, line, key, key_since, is_successor
         ) VALUES (
             s.generation, at_seq, greatest(s.clock, CASE WHEN replaces THEN m.sent_at + m.was_received::integer END),
             s.clock, replaces, given.id, given.size,
             nullif(greatest(least(coalesce(given.due, 0), since + 1000::bigint * given.max_wait), s.clock), s.clock),
-            false, given.group_id, given.extras, given.body, given.priority, line_of(given.priority, at_seq), given.key,
+            false, given.group_id, CASE WHEN given.content_id IS NULL THEN given.extras END,
+            CASE WHEN given.content_id IS NULL THEN given.body ELSE '' END, given.content_id,
+            given.priority, line_of(given.priority, at_seq), given.key,
             CASE WHEN given.key IS NOT NULL THEN since END,
             CASE WHEN replaces THEN m.is_successor WHEN m.seq IS NOT NULL THEN true END
         );

@@ -1,9 +1,5 @@
 -- Live readers, and the messages that are kept for them.
 
-CREATE FUNCTION streamed_size(p_body bytea, p_extras bytea) RETURNS integer LANGUAGE sql IMMUTABLE AS $$
-    SELECT octet_length(p_body) + coalesce(octet_length(p_extras), 0)
-$$;
-
 -- Sets how many live readers the node has on a queue, and gives where a new one starts.
 CREATE FUNCTION set_readers(p_queue bigint, p_node uuid, p_count integer, OUT feed bigint, OUT start bigint)
 LANGUAGE plpgsql AS $$
@@ -37,7 +33,7 @@ BEGIN
     INTO seqs, ids, sent_ats, group_ids, all_extras, bodies
     FROM (
         SELECT *, sum(weight) OVER (ORDER BY seq ROWS UNBOUNDED PRECEDING) - weight AS bytes_before FROM (
-            SELECT *, streamed_size(body, extras) AS weight FROM broadcasts
+            SELECT *, content_bytes(body, extras) AS weight FROM broadcasts
             WHERE state_id = p_state_id AND seq >= p_from
             ORDER BY seq LIMIT 1000
         ) next

@@ -20,6 +20,20 @@ BEGIN
     RETURN swept = 5000;
 END $$;
 
+-- The same for the messages of a generation in the trash.
+CREATE FUNCTION sweep_messages(p_generation bigint, OUT is_full boolean) LANGUAGE plpgsql AS $$
+BEGIN
+    WITH gone AS (
+        DELETE FROM messages WHERE ctid = ANY (ARRAY(
+            SELECT ctid FROM messages WHERE generation = p_generation ORDER BY seq LIMIT 5000 FOR UPDATE SKIP LOCKED
+        )) RETURNING content_id
+    ), released AS (
+        INSERT INTO releases (content_ids)
+        SELECT array_agg(content_id) FROM gone WHERE content_id IS NOT NULL HAVING count(*) > 0
+    )
+    SELECT count(*) = 5000 INTO is_full FROM gone;
+END $$;
+
 -- Takes one step, and says whether more is left.
 CREATE FUNCTION sweep(p_now bigint, p_replies_for bigint, p_attempts_for bigint) RETURNS boolean
 LANGUAGE plpgsql AS $$
@@ -41,7 +55,7 @@ BEGIN
 
     FOR r IN SELECT generation FROM trash ORDER BY generation LOOP
         IF clock_timestamp() > started + interval '200 ms'
-            OR sweep_rows('messages', 'generation = $1 ORDER BY seq', r.generation, NULL)
+            OR sweep_messages(r.generation)
             OR sweep_rows('runs', 'generation = $1', r.generation, NULL)
             OR sweep_rows('groups', 'generation = $1', r.generation, NULL)
             OR sweep_rows('standings', 'generation = $1', r.generation, NULL)
@@ -55,6 +69,8 @@ BEGIN
         DELETE FROM trash WHERE generation = r.generation;
     END LOOP;
 
+    has_more := sweep_contents() OR has_more;
+
     -- The most overdue come first, so that busy queues cannot keep the others from their turn.
     started := clock_timestamp();
     FOR r IN
@@ -62,7 +78,7 @@ BEGIN
             SELECT d.at FROM dedup d WHERE d.generation = s.generation AND d.at >= 0 AND d.at <= p_now - s.dedup_window
             ORDER BY d.at LIMIT 1
         ) oldest
-        WHERE s.is_fifo ORDER BY oldest.at + s.dedup_window
+        WHERE s.is_fifo OR s.is_broadcast ORDER BY oldest.at + s.dedup_window
     LOOP
         has_more := sweep_rows('dedup', 'generation = $1 AND at >= 0 AND at <= $2 ORDER BY at', r.generation, r.through)
             OR has_more;

@@ -14,7 +14,7 @@ DECLARE
     is_ranked boolean;
 BEGIN
     SELECT array_agg(ROW(seq, stored_bytes(size, reason), due, claim, is_out_of_order, is_fifo, group_id, line, key,
-            is_successor)::departure),
+            is_successor, NULL)::departure),
         ranks(target, bool_or(group_id IS NOT NULL OR priority <> 5))
     INTO departed, is_ranked FROM messages WHERE ctid = ANY (p_places);
     IF departed IS NULL THEN
@@ -52,10 +52,11 @@ DECLARE
     target states := load(p_target);
 BEGIN
     INSERT INTO messages (
-        generation, seq, line, id, sent_at, aged_from, size, is_fifo, priority, group_id, extras, body, is_replay
+        generation, seq, line, id, sent_at, aged_from, size, is_fifo, priority, group_id, extras, body, subscriber, content_id,
+        is_replay
     )
     SELECT target.generation, new_seq, CASE WHEN is_ranked THEN line_of(priority, new_seq) END, id, sent_at, target.clock,
-        size, is_fifo, priority, group_id, extras, body,
+        size, is_fifo, priority, group_id, extras, body, subscriber, content_id,
         CASE WHEN is_archived THEN nullif(source = p_target_name, false) ELSE is_replay END
     FROM (
         SELECT *, target.next_seq - 1 + row_number() OVER (ORDER BY seq) AS new_seq,

@@ -151,7 +151,8 @@ BEGIN
     END IF;
     SELECT array_agg(seq), array_agg(id), array_agg(sent_at), array_agg(least(receives, 2000000000) + unwritten),
         array_agg(coalesce(first_received_at, s.clock)), array_agg(group_id), array_agg(source), array_agg(reason),
-        array_agg(extras), array_agg(body), array_agg(priority), array_agg(CASE WHEN is_archived THEN aged_from END)
+        array_agg(extras_of(extras, content_id, subscriber)), array_agg(body_of(body, content_id)), array_agg(priority),
+        array_agg(CASE WHEN is_archived THEN aged_from END)
     INTO seqs, ids, sent_ats, receive_counts, first_received_ats, group_ids, sources, reasons, all_extras, bodies,
         priorities, acknowledged_ats
     FROM messages WHERE ctid = ANY (c.places);

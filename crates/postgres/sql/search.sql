@@ -8,7 +8,8 @@ $$;
 CREATE TYPE claimed_message AS (
     seq bigint, id uuid, sent_at bigint, aged_from bigint, size integer, group_id bytea, source text, reason bytea,
     extras bytea, body bytea, priority smallint, key_since bigint, is_archived boolean, is_replay boolean,
-    receives_elsewhere integer, receives integer, first_received_at bigint, due bigint, claim integer
+    receives_elsewhere integer, receives integer, first_received_at bigint, due bigint, claim integer,
+    subscriber bytea, content_id bigint
 );
 
 -- The messages of a range, with what their runs say of them. The planner folds this, and the next, into the statement
@@ -18,7 +19,8 @@ LANGUAGE sql STABLE AS $$
     SELECT m.seq, m.id, m.sent_at, m.aged_from, m.size, m.group_id, m.source, m.reason, m.extras, m.body, m.priority,
         m.key_since, m.is_archived, m.is_replay, m.receives_elsewhere,
         least(m.receives, 2000000000) + (r.place IS NOT NULL)::integer,
-        coalesce(m.first_received_at, r.at), coalesce(r.due, nullif(m.due, 0), m.ready_at), coalesce(r.claim, m.claim)
+        coalesce(m.first_received_at, r.at), coalesce(r.due, nullif(m.due, 0), m.ready_at), coalesce(r.claim, m.claim),
+        m.subscriber, m.content_id
     FROM messages m LEFT JOIN LATERAL (
         SELECT * FROM run_at(s.generation, m.seq)
         WHERE m.due IS NULL AND NOT m.is_fifo AND m.line IS NULL AND m.seq < s.fresh_from OFFSET 0
@@ -40,7 +42,7 @@ CREATE FUNCTION passing(
         AND (p_since IS NULL OR sent_at >= p_since)
         AND (p_until IS NULL OR sent_at < p_until)
         AND (p_error IS NULL OR position(p_error IN reason) > 0)
-        AND (p_contains IS NULL OR position(p_contains IN body) > 0)
+        AND (p_contains IS NULL OR position(p_contains IN body_of(body, content_id)) > 0)
 $$;
 
 CREATE TYPE page AS (
@@ -79,7 +81,8 @@ BEGIN
     resume := least(p_end, p_from + stretch);
     SELECT array_agg(seq), array_agg(id), array_agg(sent_at), array_agg(receives), array_agg(first_received_at),
         array_agg(group_id), array_agg(source), array_agg(reason) FILTER (WHERE p_with_content),
-        array_agg(extras) FILTER (WHERE p_with_content), array_agg(body) FILTER (WHERE p_with_content),
+        array_agg(extras_of(extras, content_id, subscriber)) FILTER (WHERE p_with_content),
+        array_agg(body_of(body, content_id)) FILTER (WHERE p_with_content),
         array_agg(aged_from), array_agg(due), array_agg(claim), array_agg(receives_elsewhere), array_agg(priority),
         array_agg(key_since), array_agg(CASE WHEN is_archived THEN aged_from END), array_agg(is_replay),
         coalesce(sum(size), 0),
@@ -87,7 +90,8 @@ BEGIN
     INTO shown
     FROM (
         SELECT *, sum(weight) OVER (ORDER BY seq ROWS UNBOUNDED PRECEDING) - weight AS bytes_before FROM (
-            SELECT *, stored_bytes(size, reason) + coalesce(octet_length(extras), 0) AS weight
+            SELECT *, stored_bytes(size, reason) + coalesce(octet_length(subscriber), 0)
+                + coalesce(octet_length(coalesce(shared_extras(content_id), extras)), 0) AS weight
             FROM passing(
                 s, p_from, resume, p_now, p_ids, p_state, p_group, p_contains, p_source, p_error, p_whole_error, p_since,
                 p_until

@@ -133,26 +133,38 @@ BEGIN
     s := save(wake(s));
 END $$;
 
--- Sends messages on along a route, with their IDs and their times of sending.
+-- Sends messages on along a route, with their IDs and their times of sending. The masks have a bit for each handle.
 CREATE FUNCTION forward(
     p_queue bigint, p_seqs bigint[], p_sent_ats bigint[], p_claims integer[],
-    p_route bigint[], p_route_delays integer[], p_spans integer[], OUT gone bigint[], OUT lapsed bigint[]
+    p_route bigint[], p_route_delays integer[], p_spans integer[], p_taken_masks bytea[], p_passed_over_masks bytea[],
+    p_subscribers bytea[], p_are_numbered boolean[], OUT gone bigint[], OUT lapsed bigint[]
 ) LANGUAGE plpgsql AS $$
 DECLARE
-    -- This comes first, since it may bring the messages' own queue up to date.
-    w recipients := pick_recipients(p_route, p_route_delays, p_spans);
-    s states := load(p_queue);
-    h holding := held(s, p_seqs, p_sent_ats, p_claims, false);
+    s states;
+    h holding;
     m record;
+    stops stop[];
 BEGIN
-    SELECT array_agg(id) AS ids, array_agg(sent_at) AS sent_ats, array_agg(size) AS sizes,
+    -- This comes first, since it may bring the messages' own queue up to date.
+    PERFORM catch_up_route(p_route);
+    s := load(p_queue);
+    h := held(s, p_seqs, p_sent_ats, p_claims, false);
+    SELECT array_agg(place) AS places, array_agg(id) AS ids, array_agg(sent_at) AS sent_ats, array_agg(size) AS sizes,
         CASE WHEN count(group_id) > 0 THEN array_agg(group_id) END AS groups,
         CASE WHEN count(priority) > 0 THEN array_agg(priority) END AS priorities, array_agg(extras) AS extras,
-        array_agg(body) AS bodies
-    INTO m FROM (SELECT * FROM messages WHERE ctid = ANY (h.places) ORDER BY array_position(p_seqs, seq)) in_order;
+        array_agg(body) AS bodies, array_agg(content_id) AS content_ids, array_agg(subscriber) AS subscribers
+    INTO m FROM (
+        SELECT *, array_position(p_seqs, seq) AS place FROM messages WHERE ctid = ANY (h.places) ORDER BY place
+    ) in_order;
     s := finish(s, h.places, NULL, NULL);
     IF m.ids IS NOT NULL THEN
-        PERFORM deliver(w, m.ids, m.sent_ats, NULL, m.priorities, m.sizes, m.groups, m.extras, m.bodies);
+        stops := pick_stops(
+            m.places, p_route, p_route_delays, p_spans, p_taken_masks, p_passed_over_masks, p_subscribers, p_are_numbered
+        );
+        PERFORM deliver(
+            stops, NULL, m.ids, m.sent_ats, NULL, m.priorities, m.sizes, m.groups, m.extras, m.bodies,
+            share_contents(m.content_ids, (count_copies(stops)).keepers, m.extras, m.bodies), m.subscribers
+        );
     END IF;
     gone := h.gone;
     lapsed := h.lapsed;

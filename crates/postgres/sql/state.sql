@@ -180,7 +180,9 @@ END $$;
 -- What a message was when it left its queue.
 CREATE TYPE departure AS (
     seq bigint, size integer, due bigint, claim integer, is_out_of_order boolean, is_fifo boolean, group_id bytea,
-    line bigint, key uuid, is_successor boolean
+    line bigint, key uuid, is_successor boolean,
+    -- Null if it has only moved.
+    released_content bigint
 );
 
 -- Deletes the rows at `p_places`. `p_moved` are those that have just gone to another queue.
@@ -193,7 +195,7 @@ BEGIN
     WITH gone AS (
         DELETE FROM messages WHERE ctid = ANY (p_places)
         RETURNING seq, stored_bytes(size, reason) AS size, due, claim, is_out_of_order, is_fifo, group_id, line, key,
-            is_successor
+            is_successor, content_id
     )
     SELECT count(*) AS stored, coalesce(sum(size), 0) AS bytes,
         count(*) FILTER (WHERE due > 0 AND claim <> 0 OR due IS NULL AND NOT is_fifo AND line IS NULL AND seq < s.fresh_from)
@@ -205,7 +207,8 @@ BEGIN
         array_agg(group_id) FILTER (WHERE is_fifo) AS groups,
         array_agg(-(due IS NOT NULL AND claim <> 0)::integer) FILTER (WHERE is_fifo) AS flights,
         array_agg(shift_of(-1, group_id, line, due, claim)) FILTER (WHERE line IS NOT NULL) AS shifts, count(key) AS keyed,
-        array_agg(key) FILTER (WHERE key IS NOT NULL AND is_successor IS NULL) AS freed_keys
+        array_agg(key) FILTER (WHERE key IS NOT NULL AND is_successor IS NULL) AS freed_keys,
+        array_agg(content_id) FILTER (WHERE content_id IS NOT NULL) AS content_ids
     INTO t FROM (SELECT * FROM gone UNION ALL SELECT * FROM unnest(p_moved)) departed;
     s.stored := s.stored - t.stored;
     s.bytes := s.bytes - t.bytes;
@@ -213,6 +216,9 @@ BEGIN
     s.delayed := s.delayed - t.delayed;
     s.returned := s.returned - t.returned;
     s.damaged := s.damaged - t.damaged;
+    IF t.content_ids IS NOT NULL THEN
+        INSERT INTO releases (content_ids) VALUES (t.content_ids);
+    END IF;
     IF t.has_head THEN
         SELECT seq, aged_from INTO s.head_seq, s.head_aged FROM messages
         WHERE generation = s.generation AND seq > s.head_seq AND NOT is_out_of_order ORDER BY seq LIMIT 1;

@@ -2,8 +2,7 @@
 
 CREATE FUNCTION export_queue(p_queue bigint) RETURNS TABLE (next_seq bigint, expired bigint)
 LANGUAGE sql STABLE AS $$
-    -- A broadcast queue's numbers are only for its live readers.
-    SELECT CASE WHEN is_broadcast THEN 1 ELSE next_seq END, expired FROM states WHERE queue = p_queue
+    SELECT next_seq, expired FROM states WHERE queue = p_queue
 $$;
 
 CREATE FUNCTION export_dedup(p_queue bigint, p_now bigint) RETURNS SETOF dedup LANGUAGE sql STABLE AS $$
@@ -33,7 +32,7 @@ CREATE FUNCTION stage_messages(
     p_sizes integer[], p_claims integer[], p_receives integer[], p_elsewhere integer[], p_dues bigint[],
     p_first_received_ats bigint[], p_strays boolean[], p_groups bytea[], p_sources text[], p_reasons bytea[],
     p_extras bytea[], p_bodies bytea[], p_ready_ats bigint[], p_priorities smallint[], p_keys uuid[],
-    p_key_sinces bigint[], p_are_archived boolean[], p_are_replays boolean[]
+    p_key_sinces bigint[], p_are_archived boolean[], p_are_replays boolean[], p_subscribers bytea[]
 ) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     s states := staged(p_state_id);
@@ -49,17 +48,17 @@ BEGIN
         ready_at, priority, CASE WHEN is_ranked AND due IS DISTINCT FROM -1 THEN line_of(priority, seq) END,
         -- Only an edited export has a third message with one key, and that does not hold it.
         CASE WHEN holder <= 2 THEN key END, CASE WHEN holder <= 2 THEN key_since END, nullif(holder = 2, false),
-        nullif(is_archived, false), nullif(is_replay, false)
+        nullif(is_archived, false), nullif(is_replay, false), subscriber
     FROM (
         SELECT *, CASE WHEN key IS NOT NULL THEN row_number() OVER (PARTITION BY key ORDER BY seq)
             + (SELECT count(*) FROM holders_of(s.generation, given.key, 2)) END AS holder
         FROM unnest(
             p_seqs, p_sent_ats, p_aged_froms, p_ids, p_sizes, p_claims, p_receives, p_elsewhere, p_dues,
             p_first_received_ats, p_strays, p_groups, p_sources, p_reasons, p_extras, p_bodies, p_ready_ats, p_priorities,
-            p_keys, p_key_sinces, p_are_archived, p_are_replays
+            p_keys, p_key_sinces, p_are_archived, p_are_replays, p_subscribers
         ) given (
             seq, sent_at, aged_from, id, size, claim, receives, elsewhere, due, first_received_at, is_out_of_order,
-            group_id, source, reason, extras, body, ready_at, priority, key, key_since, is_archived, is_replay
+            group_id, source, reason, extras, body, ready_at, priority, key, key_since, is_archived, is_replay, subscriber
         )
     ) counted
     ORDER BY seq;

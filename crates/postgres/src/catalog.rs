@@ -1,6 +1,6 @@
 //! A node's copy of all queues' definitions and metadata documents.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use ackq_core::*;
@@ -11,7 +11,9 @@ use uuid::Uuid;
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Entry {
+    /// It is stored without its links, so that a change of one does not write them all. Format 1 left them in.
     Queue(Arc<Queue>),
+    Link(QueueId, Link),
     Document(Document),
 }
 
@@ -19,11 +21,15 @@ pub enum Entry {
 const QUEUE_BYTES: u64 = 4 << 10;
 
 fn memory_bytes(queue: &Queue) -> u64 {
-    QUEUE_BYTES + 4 * queue.settings.text_bytes() + budget::SUBSCRIPTION_BYTES * queue.links.len() as u64
+    QUEUE_BYTES + 4 * queue.settings.text_bytes() + queue.links.iter().map(Link::memory_bytes).sum::<u64>()
 }
 
 pub fn queue_key(id: QueueId) -> Uuid {
     Uuid::from_u64_pair(0, id.bits())
+}
+
+fn link_key(queue: QueueId, link: &SubscriptionName) -> Uuid {
+    Uuid::from_bytes(Fingerprint::of(&[&queue.bits().to_le_bytes(), link.as_str().as_bytes()]).0)
 }
 
 pub fn document_key(Document { kind, project, key, .. }: &Document) -> Uuid {
@@ -36,6 +42,8 @@ pub struct Catalog {
     pub is_frozen: bool,
     /// Each with the version that last changed it.
     entries: HashMap<Uuid, (Entry, i64)>,
+    /// Those that are entries of their own.
+    links: BTreeMap<QueueId, BTreeMap<SubscriptionName, Link>>,
     projects: BTreeMap<ProjectName, Project>,
     documents: BTreeMap<String, BTreeMap<(ProjectName, String), Document>>,
 }
@@ -75,7 +83,7 @@ impl Reading {
 
 impl Catalog {
     /// Gives the entries that changed, as they were and as they are.
-    pub fn take_in(&mut self, reading: Reading) -> Vec<Entry> {
+    pub fn take_in(&mut self, mut reading: Reading) -> Vec<Entry> {
         if reading.is_whole {
             *self = Self::default();
         }
@@ -84,8 +92,15 @@ impl Catalog {
         let mut changed: Vec<_> =
             reading.entries.iter().filter_map(|(key, ..)| Some(self.entries.remove(key)?.0)).collect();
         changed.iter().for_each(|entry| self.unlist(entry));
+        // A change of a link always comes with one of its queue, which then finds it listed.
+        reading.entries.sort_by_key(|(_, entry, _)| matches!(entry, Some(Entry::Queue(_))));
         for (key, entry, stamp) in reading.entries {
-            let Some(entry) = entry else { continue };
+            let Some(mut entry) = entry else { continue };
+            if let Entry::Queue(queue) = &mut entry
+                && let Some(links) = self.links.get(&queue.id)
+            {
+                Arc::make_mut(queue).links = links.values().cloned().collect();
+            }
             self.list(&entry);
             changed.push(entry.clone());
             self.entries.insert(key, (entry, stamp));
@@ -100,6 +115,9 @@ impl Catalog {
                 project.queues.insert(queue.name.clone(), queue.clone());
                 project.usage += usage_of(queue);
                 project.memory_bytes += memory_bytes(queue);
+            }
+            Entry::Link(queue, link) => {
+                self.links.entry(*queue).or_default().insert(link.name.clone(), link.clone());
             }
             Entry::Document(document @ Document { kind, project, key, value }) => {
                 if let (LIMITS_KIND, Some(text)) = (kind.as_str(), value) {
@@ -120,6 +138,13 @@ impl Catalog {
                 project.usage -= usage_of(queue);
                 project.memory_bytes -= memory_bytes(queue);
             }
+            Entry::Link(queue, link) => {
+                let links = self.links.entry(*queue).or_default();
+                links.remove(&link.name);
+                if links.is_empty() {
+                    self.links.remove(queue);
+                }
+            }
             Entry::Document(Document { kind, project, key, .. }) => {
                 if kind == LIMITS_KIND {
                     self.projects.entry(project.clone()).or_default().limits = Limits::default();
@@ -127,6 +152,18 @@ impl Catalog {
                 self.documents.entry(kind.clone()).or_default().remove(&(project.clone(), key.clone()));
             }
         }
+    }
+
+    /// The entries to write, or to remove, so that a queue has just these links.
+    pub fn link_changes(&self, queue: QueueId, links: &[Link]) -> Vec<(Uuid, Option<Entry>)> {
+        let stored = self.links.get(&queue);
+        let names: HashSet<_> = links.iter().map(|link| &link.name).collect();
+        let removed = stored.into_iter().flat_map(BTreeMap::keys).filter(|name| !names.contains(name));
+        let written =
+            links.iter().filter(|link| stored.and_then(|stored| stored.get(&link.name)) != Some(link));
+        let written =
+            written.map(|link| (link_key(queue, &link.name), Some(Entry::Link(queue, link.clone()))));
+        removed.map(|name| (link_key(queue, name), None)).chain(written).collect()
     }
 
     /// The queue, and the version that last changed it.

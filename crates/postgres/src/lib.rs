@@ -21,6 +21,7 @@ mod page;
 mod plan;
 mod read_limits;
 mod requests;
+mod route;
 mod store;
 mod timeline;
 

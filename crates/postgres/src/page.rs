@@ -1,5 +1,7 @@
 //! Messages as the functions in `sql/` take and give them: an array for each field.
 
+use std::sync::Arc;
+
 use ackq_core::snapshot::StoredMessage;
 use ackq_core::*;
 use bytestring::ByteString;
@@ -28,13 +30,27 @@ struct Extras {
     key: Option<ByteString>,
     #[serde(skip_serializing_if = "Option::is_none")]
     traceparent: Option<ByteString>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    publication: Option<Arc<Publication>>,
+}
+
+/// Reads what `extras_of` gives: a line of JSON each for the extras, the subscriber and the number in a FIFO topic.
+fn read_extras(bytes: &[u8]) -> Result<(Extras, Option<Arc<Subscriber>>)> {
+    let mut lines = bytes.split(|&byte| byte == b'\n');
+    let extras = lines.next().filter(|line| !line.is_empty()).map(from_json).transpose()?.unwrap_or_default();
+    let Some(subscriber) = lines.next().map(from_json::<Subscriber>).transpose()? else {
+        return Ok((extras, None));
+    };
+    let topic_seq = lines.next().map(from_json).transpose()?.or(subscriber.topic_seq);
+    Ok((extras, Some(Arc::new(Subscriber { topic_seq, ..subscriber }))))
 }
 
 pub fn extras(message: &NewMessage) -> Option<Vec<u8>> {
     let NewMessage { attributes, dedup_id, key, traceparent, origin, .. } = message;
     let [dedup_id, key, traceparent, sender, trace_header] =
         [dedup_id, key, traceparent, &origin.sender, &origin.trace_header].map(Option::clone);
-    let extras = Extras { attributes: attributes.clone(), dedup_id, sender, trace_header, key, traceparent };
+    let (attributes, publication) = (attributes.clone(), origin.publication.clone());
+    let extras = Extras { attributes, dedup_id, sender, trace_header, key, traceparent, publication };
     (extras != Extras::default()).then(|| to_json(&extras))
 }
 
@@ -78,8 +94,10 @@ pub fn read(row: &Row) -> Result<Vec<StoredMessage>> {
     let mut priorities = column::<Option<i16>>(row, "priorities");
     let time = |millis: Option<Option<i64>>| millis.flatten().map(|millis| Timestamp(millis.max(0) as u64));
     let message = |(seq, message_id): (i64, Uuid)| {
-        let Extras { attributes, dedup_id, sender, trace_header, key, traceparent } =
-            extras.next().flatten().map(from_json).transpose()?.unwrap_or_default();
+        let (
+            Extras { attributes, dedup_id, sender, trace_header, key, traceparent, publication },
+            subscriber,
+        ) = extras.next().flatten().map(read_extras).transpose()?.unwrap_or_default();
         let (sent_at, due) = (time(sent_ats.next()).unwrap_or_default(), dues.next());
         let acknowledged_at = time(acknowledged_ats.next());
         let priority = priorities.next().flatten().map(|level| i64::from(level).try_into());
@@ -92,8 +110,8 @@ pub fn read(row: &Row) -> Result<Vec<StoredMessage>> {
             dedup_id: dedup_id.map(Into::into),
             sender,
             trace_header,
-            publication: None,
-            subscriber: None,
+            publication,
+            subscriber,
             sent_at,
             priority: priority.transpose().map_err(unreadable::<Error>)?.unwrap_or_default(),
             key,
@@ -154,7 +172,11 @@ pub fn message(stored: StoredMessage, kind: QueueType) -> Message {
         source_queue: stored.source_queue,
         last_error: stored.last_error,
         first_received_at: stored.first_received_at,
-        origin: Origin { sender: stored.sender, trace_header: stored.trace_header, publication: stored.publication },
+        origin: Origin {
+            sender: stored.sender,
+            trace_header: stored.trace_header,
+            publication: stored.publication,
+        },
         subscriber: stored.subscriber,
     }
 }

@@ -57,14 +57,6 @@ pub struct Plan<'a> {
     pub streams: BTreeMap<i64, i64>,
 }
 
-/// Every queue that may get a copy, as `pick_recipients` takes them.
-#[derive(Default)]
-pub struct Route {
-    pub queues: Vec<i64>,
-    pub delays: Vec<i32>,
-    pub spans: Vec<i32>,
-}
-
 impl<'a> Plan<'a> {
     pub fn new(schema: &'a str, near_cap: &'a NearCap, catalog: &'a Catalog) -> Self {
         Self {
@@ -106,18 +98,12 @@ impl<'a> Plan<'a> {
         is_near_cap
     }
 
-    /// Has the transaction lock every queue that messages entering `queue` may reach.
-    pub fn route(&mut self, queue: &Queue, delay_seconds: u32, any_delayed: bool) -> Result<Route> {
-        let mut arrays = Route::default();
-        for Stop { queue, delay_seconds, onward, .. } in route(self.catalog, queue, delay_seconds, Hindrances { any_delayed, too_many_attributes: false }) {
-            if queue.is_broadcast() {
-                let bytes_max = self.catalog.limits(&queue.project).reader_backlog_bytes_max();
-                self.streams.insert(key(queue.id), int(bytes_max));
-            }
-            arrays.queues.push(key(self.queue(queue.id)?.id));
-            arrays.delays.push(delay_seconds as i32);
-            arrays.spans.push(onward as i32);
+    /// As [`Self::queue`], for one that copies may come to.
+    pub fn stop(&mut self, queue: &Queue) -> Result<()> {
+        if queue.is_broadcast() {
+            let bytes_max = self.catalog.limits(&queue.project).reader_backlog_bytes_max();
+            self.streams.insert(key(queue.id), int(bytes_max));
         }
-        Ok(arrays)
+        self.queue(queue.id).map(drop)
     }
 }

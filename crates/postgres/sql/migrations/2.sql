@@ -96,3 +96,20 @@ CREATE TABLE schedules (
 CREATE INDEX schedules_next ON schedules (next_at) WHERE next_at IS NOT NULL;
 ALTER TABLE states ADD COLUMN schedules bigint NOT NULL DEFAULT 0,
     ADD COLUMN schedules_paused bigint NOT NULL DEFAULT 0, ADD COLUMN schedules_failing bigint NOT NULL DEFAULT 0;
+
+-- The body and the extras of a message whose copies share them.
+CREATE SEQUENCE content_ids;
+CREATE TABLE contents (id bigint PRIMARY KEY, extras bytea, body bytea NOT NULL)
+    WITH (vacuum_truncate = false, vacuum_index_cleanup = on, toast.vacuum_truncate = false);
+ALTER TABLE contents ALTER body SET STORAGE EXTERNAL;
+-- Contents that have lost a copy, and may have none left.
+CREATE TABLE releases (number bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY, content_ids bigint[] NOT NULL)
+    WITH (vacuum_truncate = false, vacuum_index_cleanup = on);
+
+ALTER TABLE messages
+    -- Whose copy it is, as JSON. A line feed and its number in a FIFO topic may follow.
+    ADD COLUMN subscriber bytea,
+    -- If this is set, the row's own body is empty and it has no extras.
+    ADD COLUMN content_id bigint;
+CREATE INDEX messages_content ON messages (content_id) WHERE content_id IS NOT NULL;
+ALTER TABLE states ADD COLUMN passed_over bigint NOT NULL DEFAULT 0;

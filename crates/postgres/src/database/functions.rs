@@ -6,11 +6,13 @@ use ackq_core::Fingerprint;
 use ackq_core::limits::{BATCH_ITEMS_MAX, SEQ_BITS};
 use uuid::Uuid;
 
-const FILES: [&str; 16] = [
+const FILES: [&str; 18] = [
     include_str!("../../sql/transaction.sql"),
     include_str!("../../sql/fair.sql"),
+    include_str!("../../sql/contents.sql"),
     include_str!("../../sql/state.sql"),
     include_str!("../../sql/move.sql"),
+    include_str!("../../sql/fan_out.sql"),
     include_str!("../../sql/send.sql"),
     include_str!("../../sql/choose.sql"),
     include_str!("../../sql/receive.sql"),

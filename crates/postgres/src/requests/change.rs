@@ -49,6 +49,21 @@ impl Change {
             .insert(document_key(&document), document.value.is_some().then_some(Entry::Document(document)));
     }
 
+    /// The keys and the entries as they are stored, where each link is one of its own.
+    fn rows(&self, catalog: &Catalog) -> (Vec<Uuid>, Vec<Option<Vec<u8>>>) {
+        let mut rows: BTreeMap<_, _> =
+            self.deleted.iter().flat_map(|queue| catalog.link_changes(queue.id, &[])).collect();
+        for (&key, entry) in &self.entries {
+            let mut entry = entry.clone();
+            if let Some(Entry::Queue(queue)) = &mut entry {
+                let links = std::mem::take(&mut Arc::make_mut(queue).links);
+                rows.extend(catalog.link_changes(queue.id, &links));
+            }
+            rows.insert(key, entry);
+        }
+        rows.into_iter().map(|(key, entry)| (key, entry.as_ref().map(to_json))).unzip()
+    }
+
     fn call(&self, catalog: &Catalog, schema: &str) -> Call<'static> {
         let defined = || {
             self.entries.values().filter_map(|entry| match entry {
@@ -57,13 +72,14 @@ impl Change {
             })
         };
         let locks = defined().chain(&self.deleted).map(|queue| lock(schema, &queue.project, shard(queue.id)));
+        let (keys, entries) = self.rows(catalog);
         let millis = |seconds: u32| i64::from(seconds) * 1000;
         call!(
             "change_catalog",
             catalog.version,
             Vec::from_iter(locks.collect::<BTreeSet<_>>()),
-            self.entries.keys().copied().collect::<Vec<_>>(),
-            self.entries.values().map(|entry| entry.as_ref().map(to_json)).collect::<Vec<_>>(),
+            keys,
+            entries,
             self.deleted.iter().map(|queue| key(queue.id)).collect::<Vec<_>>(),
             defined().map(|queue| key(queue.id)).collect::<Vec<_>>(),
             defined().map(|queue| queue.project.to_string()).collect::<Vec<_>>(),

@@ -79,7 +79,10 @@ impl Exporter {
     async fn queue(&mut self, queue: &Queue) -> Result<()> {
         let (id, now) = (key(queue.id), int(self.now.0));
         let counters = only(self.connection.rows(call!("export_queue", id)).await?)?;
-        let (next_seq, expired) = (count(&counters, "next_seq"), count(&counters, "expired"));
+        // Unless it is a FIFO topic, a broadcast queue's numbers are only for its live readers.
+        let next_seq =
+            if queue.is_broadcast() && !queue.is_sequenced() { 1 } else { count(&counters, "next_seq") };
+        let expired = count(&counters, "expired");
         self.give(Item::Queue { definition: Box::new(queue.clone()), next_seq, expired }).await?;
         self.each_row(call!("export_dedup", id, now), |row| {
             let (message_id, seq) = (row.get("message_id"), count(row, "seq"));

@@ -240,6 +240,7 @@ impl Filling {
             each(self, |stored| stored.held_key(&self.queue).map(|(_, since)| time(since))),
             each(self, |stored| stored.archived),
             each(self, |stored| stored.replay),
+            each(self, |stored| stored.subscriber.as_ref().map(to_json)),
         )
     }
 }

@@ -76,6 +76,7 @@ impl Node {
         while let Some(found) = search.step(self).await? {
             for stored in found {
                 bytes += stored.body.len()
+                    + stored.publication.as_ref().map_or(0, |publication| publication.text_bytes())
                     + stored.attributes.values().map(|value| value.value.len()).sum::<usize>();
                 if messages.len() as u64 == most || bytes > BATCH_BYTES_MAX {
                     return Ok(Peeked { messages, next_cursor: last_seq });
@@ -137,7 +138,7 @@ fn read_stats(row: &Row, now: Timestamp) -> QueueStats {
         damaged: count("damaged"),
         next_seq: count("next_seq"),
         readers: row.get::<_, Option<i32>>("readers").map(|readers| readers as u32),
-        passed_over: 0,
+        passed_over: count("passed_over"),
         passed_on: count("passed_on"),
         totals: Totals {
             sent: count("sent"),

@@ -138,7 +138,7 @@ async fn set_aside(memory: &Hold, least: u64, most: u64) -> Result<u64> {
 fn memory_bytes(message: &Message) -> u64 {
     let attributes = message.attributes.values().map(|attribute| attribute.value.len()).sum::<usize>();
     let texts = message.body.len() + attributes + message.last_error.as_ref().map_or(0, String::len);
-    texts as u64
+    (texts + message.origin.publication.as_ref().map_or(0, |publication| publication.text_bytes())) as u64
 }
 
 impl Work<Node> for Claiming {

@@ -13,7 +13,8 @@ use crate::lane::{MESSAGE_WEIGHT, Work};
 use crate::maintenance::REPLIES_KEPT_MILLIS;
 use crate::node::Node;
 use crate::page::{column, extras, priority};
-use crate::plan::{Plan, Route, key};
+use crate::plan::{Plan, key};
+use crate::route::{Outlook, Route, Screened};
 
 /// A batch with all that can be worked out before its turn.
 struct Prepared {
@@ -21,7 +22,9 @@ struct Prepared {
     ids: Vec<Uuid>,
     extras: Vec<Option<Vec<u8>>>,
     bytes: usize,
-    any_delayed: bool,
+    hindrances: Hindrances,
+    /// Of one message's copies.
+    copies_weight: usize,
     /// Set if it is a run of a schedule.
     schedule: Option<Replacement>,
 }
@@ -40,17 +43,27 @@ enum Outcome {
 }
 
 impl Node {
-    pub async fn send(&self, batch: Batch, schedule: Option<Replacement>) -> Result<Vec<Sent>> {
+    pub async fn send(&self, mut batch: Batch, schedule: Option<Replacement>) -> Result<Vec<Sent>> {
+        let mut outlook = Outlook::default();
+        if batch.fans_out() {
+            outlook = self.look(|catalog| Ok(Outlook::of(catalog, catalog.queue(batch.queue())?))).await?;
+            batch.judge(&outlook.filters);
+        }
         let messages = || batch.messages().iter().map(Admitted::message);
         if messages().any(|message| message.deliver_at.is_some()) {
             self.look(|catalog| batch.check_times(catalog.queue(batch.queue())?, self.now())).await?;
         }
         let mut is_alone = batch.guard().is_some() || schedule.is_some();
         let prepared = Arc::new(Prepared {
-            ids: messages().map(|_| Uuid::new_v4()).collect(),
+            ids: batch
+                .messages()
+                .iter()
+                .map(|admitted| admitted.published_id().unwrap_or_else(Uuid::new_v4))
+                .collect(),
             extras: messages().map(extras).collect(),
             bytes: messages().map(NewMessage::size).sum(),
-            any_delayed: batch.messages().iter().any(Admitted::is_delayed),
+            hindrances: batch.hindrances(),
+            copies_weight: outlook.weight,
             schedule,
             batch,
         });
@@ -72,8 +85,9 @@ impl Work<Node> for Sending {
     }
 
     fn weight(&self) -> usize {
-        let Prepared { batch, ids, bytes, .. } = &*self.prepared;
+        let Prepared { batch, ids, bytes, copies_weight, .. } = &*self.prepared;
         (bytes + ids.len() * MESSAGE_WEIGHT) * if batch.fans_out() { 4 } else { 1 }
+            + ids.len() * copies_weight
     }
 
     fn held_bytes(&self) -> usize {
@@ -82,14 +96,22 @@ impl Work<Node> for Sending {
     }
 
     fn can_join(&self, first: &Self) -> bool {
-        !(self.is_alone || first.is_alone) && self.prepared.any_delayed == first.prepared.any_delayed
+        !(self.is_alone || first.is_alone) && self.prepared.hindrances == first.prepared.hindrances
     }
 
     fn call<'a>(all: &'a [Self], plan: &mut Plan<'_>) -> Result<Option<Call<'a>>> {
         let (first, queue) = (&all[0].prepared, plan.queue(all[0].queue())?);
-        let route =
-            if queue.fans_out() { plan.route(queue, 0, first.any_delayed)? } else { Route::default() };
         let prepared = || all.iter().map(|sending| &*sending.prepared);
+        let mut way = Route::default();
+        if queue.fans_out() {
+            let stops = route(plan.catalog, queue, 0, first.hindrances);
+            let screened = |Prepared { batch, ids, .. }: &Prepared| Screened {
+                size: ids.len(),
+                passages: batch.passages(&stops),
+            };
+            let batches: Vec<_> = prepared().map(screened).collect();
+            way = Route::new(plan, &stops, &batches, queue.name.is_fifo_topic())?;
+        }
         let admitted = || prepared().flat_map(|prepared| prepared.batch.messages());
         let messages = || admitted().map(Admitted::message);
         let groups = messages().map(|message| message.group_id.as_deref().map(str::as_bytes));
@@ -104,11 +126,10 @@ impl Work<Node> for Sending {
         let send = call!(
             "send",
             key(queue.id),
-            queue.fans_out().then_some(route.queues),
-            route.delays,
-            route.spans,
+            queue.is_sequenced(),
             prepared().flat_map(|prepared| &prepared.ids).collect::<Vec<_>>(),
             first
+                .hindrances
                 .any_delayed
                 .then(|| admitted().map(|admitted| admitted.delay_seconds() as i32).collect::<Vec<_>>()),
             unless_empty(messages().map(|message| message.deliver_at.map(|due| int(due.0)))),
@@ -132,7 +153,7 @@ impl Work<Node> for Sending {
             plan.lock_all_if_near_cap(&queue.project),
             plan.catalog.is_frozen,
         );
-        Ok(Some(Replacement::add_to(first.schedule.as_ref(), send)))
+        Ok(Some(Replacement::add_to(first.schedule.as_ref(), way.add_to(send))))
     }
 
     fn replies(all: &[Self], rows: Vec<Row>, node: &Arc<Node>) -> Result<Vec<Outcome>> {
@@ -199,10 +220,12 @@ pub fn read_sequence(row: &Row) -> Option<u64> {
 
 pub fn read_sent(row: &Row) -> impl Iterator<Item = Sent> {
     let (mut seqs, mut duplicates) = (column::<Option<i64>>(row, "seqs"), column(row, "duplicates"));
-    let copies = row.get::<_, Option<i32>>("copies").map(|copies| copies as u32);
+    let (mut fresh_copies, copies) =
+        (column::<i32>(row, "fresh_copies"), row.get::<_, Option<i32>>("copies"));
     column(row, "message_ids").map(move |message_id| {
         let (seq, duplicate) =
             (seqs.next().flatten().map(|seq| seq as u64), duplicates.next().unwrap_or(false));
-        Sent { message_id, seq, duplicate, copies: copies.filter(|_| !duplicate) }
+        let copies = if duplicate { None } else { fresh_copies.next().or(copies) };
+        Sent { message_id, seq, duplicate, copies: copies.map(|copies| copies as u32) }
     })
 }

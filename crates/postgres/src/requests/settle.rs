@@ -9,6 +9,7 @@ use crate::lane::{MESSAGE_WEIGHT, Work};
 use crate::node::Node;
 use crate::page::column;
 use crate::plan::{Plan, key};
+use crate::route::{Outlook, Route, Screened};
 
 /// By so many attempts every retry delay has reached its maximum.
 const DOUBLINGS_MAX: u32 = 32;
@@ -17,6 +18,9 @@ const DOUBLINGS_MAX: u32 = 32;
 struct Settling {
     handles: Vec<Handle>,
     how: Settlement,
+    /// Of a forward, as the next.
+    verdicts: Verdicts,
+    copies_weight: usize,
 }
 
 impl Node {
@@ -40,8 +44,7 @@ impl Node {
                     .map(|()| catalog.queue(queue).is_ok_and(|queue| queue.project == *project))
             };
             if self.look(is_ours).await? {
-                let handles = indices.iter().map(|&index| handles[index]).collect();
-                match self.submit(Settling { handles, how: how.clone() }).await {
+                match self.submit(self.settling(project, handles, how, &indices)).await {
                     Ok(failed) => {
                         failures.extend(
                             failed.into_iter().map(|(place, error)| Failure { index: indices[place], error }),
@@ -61,10 +64,41 @@ impl Node {
         Ok(failures)
     }
 
+    /// The part of a settlement that is for the handles at `indices`.
+    fn settling(
+        &self,
+        project: &ProjectName,
+        handles: &[Handle],
+        how: &Settlement,
+        indices: &[usize],
+    ) -> Settling {
+        let handles = indices.iter().map(|&index| handles[index]).collect();
+        let Settlement::Forward { to, group, contents } = how else {
+            return Settling::new(handles, how.clone());
+        };
+        let contents: Vec<_> = indices.iter().map(|&index| contents[index].clone()).collect();
+        let outlook = {
+            let catalog = self.catalog.read();
+            catalog
+                .named(project, to.as_str())
+                .map(|target| Outlook::of(&catalog, target))
+                .unwrap_or_default()
+        };
+        let verdicts = Verdicts::new(&outlook.filters, contents.iter());
+        let how = Settlement::Forward { to: to.clone(), group: group.clone(), contents };
+        Settling { handles, how, verdicts, copies_weight: outlook.weight }
+    }
+
     /// Undoes a claim that nobody was told of.
     pub(super) fn give_back(&self, handles: Vec<Handle>) {
         let how = Settlement::Release { reason: None, delay_seconds: Some(0), counted: false };
-        self.submit_detached(Settling { handles, how });
+        self.submit_detached(Settling::new(handles, how));
+    }
+}
+
+impl Settling {
+    fn new(handles: Vec<Handle>, how: Settlement) -> Self {
+        Self { handles, how, verdicts: Verdicts::default(), copies_weight: 0 }
     }
 }
 
@@ -77,15 +111,16 @@ impl Work<Node> for Settling {
     }
 
     fn weight(&self) -> usize {
-        self.handles.len() * MESSAGE_WEIGHT
+        self.handles.len() * (MESSAGE_WEIGHT + self.copies_weight)
     }
 
     fn held_bytes(&self) -> usize {
-        size_of_val(&self.handles[..])
+        let contents = if let Settlement::Forward { contents, .. } = &self.how { &contents[..] } else { &[] };
+        size_of_val(&self.handles[..]) + contents.iter().map(NewMessage::size).sum::<usize>()
     }
 
     fn can_join(&self, first: &Self) -> bool {
-        self.how == first.how && matches!(self.how, Settlement::Acknowledge | Settlement::Hide { .. })
+        matches!(self.how, Settlement::Acknowledge | Settlement::Hide { .. }) && self.how == first.how
     }
 
     fn call<'a>(all: &'a [Self], plan: &mut Plan<'_>) -> Result<Option<Call<'a>>> {
@@ -105,23 +140,20 @@ impl Work<Node> for Settling {
                 let (archive, name) = (archive.map(key), queue.name.to_string());
                 return Ok(Some(call!("acknowledge", key(queue.id), seqs, sent_ats, claims, archive, name)));
             }
-            Settlement::Forward { to, .. } => {
+            Settlement::Forward { to, contents, .. } => {
                 let target = plan
                     .catalog
                     .named(&queue.project, to.as_str())
                     .ok_or_else(|| Error::queue_not_found(to))?;
-                let route = plan.route(target, target.settings.delay_seconds, false)?;
-                let (queues, delays, spans) = (route.queues, route.delays, route.spans);
-                return Ok(Some(call!(
-                    "forward",
-                    key(queue.id),
-                    seqs,
-                    sent_ats,
-                    claims,
-                    queues,
-                    delays,
-                    spans
-                )));
+                let stops = route(
+                    plan.catalog,
+                    target,
+                    target.settings.delay_seconds,
+                    Hindrances::of(contents.iter()),
+                );
+                let passages = first.verdicts.passages(&stops, contents.iter());
+                let way = Route::new(plan, &stops, &[Screened { size: contents.len(), passages }], false)?;
+                return Ok(Some(way.add_to(call!("forward", key(queue.id), seqs, sent_ats, claims))));
             }
             Settlement::Hide { seconds, .. } => (Some(*seconds), true, false),
             Settlement::Release { delay_seconds, counted, .. } => (*delay_seconds, false, *counted),

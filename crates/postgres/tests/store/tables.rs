@@ -22,7 +22,18 @@ impl Site {
 
     /// `$` stands for the schema.
     pub fn sql(&self, text: &str) -> String {
-        ackq_test_postgres::shared().sql(&text.replace('$', self.schema.0.rsplit('=').next().unwrap()))
+        ackq_test_postgres::shared().sql(&text.replace('$', self.schema_name()))
+    }
+
+    fn schema_name(&self) -> &str {
+        self.schema.0.rsplit('=').next().unwrap()
+    }
+
+    /// One statement for another thread to run. It may commit.
+    pub fn in_schema(&self, text: &'static str) -> impl FnOnce() -> String + use<> {
+        let server = ackq_test_postgres::shared();
+        let url = format!("{}?options=-csearch_path%3D{}", server.url(), self.schema_name());
+        move || server.sql_at(&url, text)
     }
 
     pub async fn until(&self, query: &str, expected: &str) {
@@ -139,11 +150,12 @@ async fn whatever_is_deleted_outdated_or_abandoned_leaves_no_row() {
         (site.queue("plain", QueueType::Standard).await, site.queue("ordered", QueueType::Fifo).await);
     let (kept, topic) =
         (site.queue("kept", QueueType::Fifo).await, site.queue("topic", QueueType::Broadcast).await);
+    let steps = site.queue("steps.fifo.topic", QueueType::Broadcast).await;
     let reader = site.store.listen(&topic).await.unwrap();
     site.send(&topic, in_group("a"), 10).await;
     site.send(&plain, in_group("a"), 6000).await;
     site.store.receive(&plain, &Receive::up_to(5)).await.unwrap();
-    for queue in [&ordered, &kept] {
+    for queue in [&ordered, &kept, &steps] {
         let message = NewMessage { dedup_id: Some("id".into()), ..in_group("a") };
         let batch = Batch::new(queue, vec![message], Some(Repeat::IdempotencyKey("key".into())));
         site.store.send(batch.unwrap()).await.unwrap();
@@ -169,7 +181,7 @@ async fn whatever_is_deleted_outdated_or_abandoned_leaves_no_row() {
         "messages runs groups standings schedules dedup replies attempts readers broadcasts trash states"
             .split(' ');
     let counts: Vec<_> = tables.map(|table| format!("(SELECT count(*) FROM $.{table})")).collect();
-    site.until(&format!("SELECT {}", counts.join(", ")), "0|0|0|0|0|0|0|0|0|0|0|1").await;
+    site.until(&format!("SELECT {}", counts.join(", ")), "0|0|0|0|0|0|0|0|0|0|0|2").await;
 }
 
 #[tokio::test]
