@@ -72,6 +72,7 @@ macro_rules! with_cases {
                 copies_wait_in_order_while_the_link_is_held_or_its_queue_is_missing
                 a_forward_moves_the_message_once_and_counts_as_a_send
                 cycles_and_too_wide_a_fan_out_are_refused
+                a_long_body_lasts_as_long_as_any_of_its_copies
                 a_subscription_comes_and_goes_whole
                 a_backlog_follows_its_queues_settings_and_has_its_own_dead_letters
                 an_export_carries_subscriptions_and_an_import_refuses_a_cycle
@@ -167,6 +168,18 @@ macro_rules! with_cases {
                 an_attempt_is_not_repeated_once_its_messages_were_touched
                 an_attempt_ends_with_its_claims_or_after_five_minutes
                 an_attempt_id_means_nothing_on_a_standard_or_another_queue
+            }
+            filters {
+                each_subscription_gets_its_own_selection_and_counts_the_rest
+                a_filter_on_the_body_passes_over_what_is_no_json_object
+                filters_in_a_chain_narrow_each_other_and_hold_for_live_readers
+                sends_that_race_keep_their_own_verdicts
+                a_batch_is_judged_by_the_filter_of_the_moment_that_it_is_stored
+                a_duplicate_is_neither_copied_nor_passed_over
+                a_repeat_reports_its_copies_only_if_all_had_as_many
+                only_the_copies_that_are_made_count_toward_a_cap
+                forwarded_messages_are_judged_by_their_own_contents
+                a_pending_subscription_gets_nothing_and_counts_nothing
             }
             handles {
                 a_handle_outlives_a_reopen_and_acknowledges_any_number_of_times
@@ -384,6 +397,16 @@ macro_rules! with_cases {
                 an_import_that_clashes_adds_nothing
                 a_malformed_import_is_refused
                 a_frozen_store_refuses_every_change_and_can_be_read
+            }
+            topics {
+                each_subscribers_copy_names_it_and_has_an_id_of_its_own
+                a_plain_send_to_subscribers_is_published_under_the_id_that_it_is_told
+                a_copy_keeps_its_subscriber_and_its_content_wherever_it_goes
+                a_later_subscriber_takes_the_place_of_an_earlier_one
+                too_many_attributes_keep_a_raw_copy_in_its_backlog
+                a_subscribers_queue_need_not_exist_yet
+                a_fifo_topic_deduplicates_and_numbers_with_nobody_listening
+                a_fifo_topics_copies_carry_its_numbers
             }
         }
     };

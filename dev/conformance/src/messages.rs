@@ -38,7 +38,11 @@ pub fn elaborate() -> NewMessage {
         attributes: attributes.into_iter().map(|(name, value)| (name.into(), value)).collect(),
         group_id: Some("tenant 7".into()),
         traceparent: Some(TRACEPARENT.into()),
-        origin: Origin { sender: Some("sender".into()), trace_header: Some("Root=1-abc".into()), publication: None },
+        origin: Origin {
+            sender: Some("sender".into()),
+            trace_header: Some("Root=1-abc".into()),
+            publication: None,
+        },
         ..NewMessage::new("\u{feff}a \"line\"\r\n\0\u{ffff}🦀")
     }
 }

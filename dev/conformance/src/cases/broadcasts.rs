@@ -6,7 +6,7 @@ use super::copies::{copy, forward};
 use super::prelude::*;
 
 /// Exactly so many messages.
-async fn hear(reader: &mut LivePages, count: usize) -> Vec<Message> {
+pub(super) async fn hear(reader: &mut LivePages, count: usize) -> Vec<Message> {
     let mut heard = Vec::new();
     while heard.len() < count {
         heard.extend(reader.next().await.unwrap().unwrap().messages.iter().cloned());

@@ -18,12 +18,40 @@ async fn try_link(t: &Fixture, queue: &Queue, link: Link) -> Result<()> {
 
 /// Adds a copying subscription, and gives its backlog.
 pub async fn copy(t: &Fixture, queue: &Queue, subscription: &str, to: Option<&Queue>) -> Arc<Queue> {
-    try_link(t, queue, link(subscription, true, to)).await.unwrap();
+    copy_with(t, queue, subscription, to, |_| {}).await
+}
+
+pub async fn copy_with(
+    t: &Fixture,
+    queue: &Queue,
+    subscription: &str,
+    to: Option<&Queue>,
+    set: impl FnOnce(&mut Link),
+) -> Arc<Queue> {
+    let mut link = link(subscription, true, to);
+    set(&mut link);
+    try_link(t, queue, link).await.unwrap();
     t.store.queue(&t.project, &format!("{subscription}-backlog")).await.unwrap()
 }
 
+pub async fn relink(t: &Fixture, queue: &Queue, subscription: &str, change: impl FnOnce(&mut Link)) {
+    let queue = t.store.queue(&t.project, queue.name.as_str()).await.unwrap();
+    let mut link = queue.link(subscription).unwrap().clone();
+    change(&mut link);
+    t.store.subscribe(&queue, link, "document".into(), Some("document")).await.unwrap();
+}
+
 pub fn forward(message: &Message, to: &Queue) -> Settlement {
-    Settlement::Forward { contents: vec![NewMessage::default()], to: to.name.clone(), group: message.group_id.clone() }
+    forward_all(std::slice::from_ref(message), to)
+}
+
+pub fn forward_all(messages: &[Message], to: &Queue) -> Settlement {
+    let content = |message: &Message| NewMessage {
+        attributes: message.attributes.clone(),
+        ..NewMessage::new(message.body.clone())
+    };
+    let contents = messages.iter().map(content).collect();
+    Settlement::Forward { to: to.name.clone(), group: messages[0].group_id.clone(), contents }
 }
 
 async fn names(t: &Fixture, backlogs: bool) -> String {
@@ -99,10 +127,7 @@ pub async fn a_copy_waits_out_the_longest_delay_on_its_way(t: &mut Fixture) {
 pub async fn copies_wait_in_order_while_the_link_is_held_or_its_queue_is_missing(t: &mut Fixture) {
     let (topic, target) = (t.queue(Broadcast).await, t.queue(Fifo).await);
     let backlog = copy(t, &topic, "on", Some(&target)).await;
-    let hold = async |held| {
-        let link = Link { held, ..link("on", true, Some(&target)) };
-        t.store.subscribe(&topic, link, "document".into(), Some("document")).await.unwrap();
-    };
+    let hold = async |held| relink(t, &topic, "on", |link| link.held = held).await;
     hold(true).await;
     t.send(&topic, "a1").await;
     hold(false).await;
@@ -125,7 +150,8 @@ pub async fn a_forward_moves_the_message_once_and_counts_as_a_send(t: &mut Fixtu
     let backlog = copy(t, &target, "hook", None).await;
     let sent = t.send_grouped(&queue, "a1 b1 a2").await;
     for message in t.claim::<3>(&queue).await {
-        assert_eq!(t.settle_all(&[handle(&message); 2], forward(&message, &target)).await, []);
+        let twice = forward_all(&[message.clone(), message.clone()], &target);
+        assert_eq!(t.settle_all(&[handle(&message); 2], twice).await, []);
         assert_eq!(t.settle(&message, forward(&message, &target)).await, Err(MessageNotFound));
     }
     t.reopen().await;
@@ -143,15 +169,35 @@ pub async fn cycles_and_too_wide_a_fan_out_are_refused(t: &mut Fixture) {
         let error = try_link(t, &c, link("back", true, Some(to))).await.unwrap_err();
         assert!(error.message.contains("cycle"), "{error}");
     }
+    // Each way to a subscription counts, so few make the limit.
+    let (d, ways, ends) = (t.queue(Broadcast).await, 37, 53);
+    assert_eq!(2 + ways * (1 + ends), FAN_OUT_MAX);
     let mut last = None;
-    for number in 2..FAN_OUT_MAX {
-        last = Some(copy(t, &c, &format!("s{number}"), None).await);
+    for number in 0..ends {
+        last = Some(copy(t, &d, &format!("end{number}"), None).await);
+    }
+    for number in 0..ways {
+        copy(t, &c, &format!("way{number}"), Some(&d)).await;
     }
     assert_eq!(code(try_link(t, &c, link("over", true, None)).await), InvalidRequest);
-    assert_eq!(documents(t).await, FAN_OUT_MAX);
-    t.send_many(&c, BATCH_ITEMS_MAX).await;
+    assert_eq!(documents(t).await, 2 + ways + ends);
+    assert_eq!(t.send(&c, "a b c").await[2].copies, Some((ways * ends) as u32));
     t.reopen().await;
-    assert_eq!(t.counts(&last.unwrap()).await, [BATCH_ITEMS_MAX as u64, 0, 0]);
+    assert_eq!(t.take(&last.unwrap()).await, vec!["a b c"; ways].join(" "));
+}
+
+pub async fn a_long_body_lasts_as_long_as_any_of_its_copies(t: &mut Fixture) {
+    let (queue, body) = (t.queue(Standard).await, "x".repeat(20_000));
+    let (first, second) = (copy(t, &queue, "first", None).await, copy(t, &queue, "second", None).await);
+    let message = NewMessage { body: body.clone().into(), ..elaborate() }.replacing("key");
+    t.send_all(&queue, [message.clone(), plain("short"), message.clone()]).await;
+    assert_content(&t.store.find_key(&queue, "key").await.unwrap(), &message);
+    assert_eq!(t.drain(&queue).await.len(), body.len() + " short".len());
+    t.store.unsubscribe(&queue, &name("first")).await.unwrap();
+    t.reopen().await;
+    assert_eq!(code(t.store.stats(&first).await), QueueNotFound);
+    assert_eq!(t.held(&second).await, format!("{body} short {body}"));
+    assert_content(&t.peek(&second).await[2], &message);
 }
 
 pub async fn a_subscription_comes_and_goes_whole(t: &mut Fixture) {

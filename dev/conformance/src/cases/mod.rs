@@ -13,6 +13,7 @@ pub mod documents;
 pub mod expectations;
 pub mod fairness;
 pub mod fifo;
+pub mod filters;
 pub mod handles;
 pub mod inspection;
 pub mod keys;
@@ -28,6 +29,7 @@ pub mod retention;
 pub mod schedules;
 pub mod sending;
 pub mod snapshots;
+pub mod topics;
 
 pub mod model {
     pub use crate::property::{agrees_on_fifo_queues, agrees_on_plain_messages, agrees_on_standard_queues};

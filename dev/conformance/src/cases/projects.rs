@@ -12,7 +12,8 @@ use super::snapshots::{export, items};
 
 pub(super) async fn set_limit(t: &Fixture, limit: Limit, value: u64) {
     let stored = t.store.documents(LIMITS_KIND).await.unwrap().pop().and_then(|document| document.value);
-    let limits = Limits::default().with(&LimitsRequest([(limit, Some(value))].into())).unwrap();
+    let limits = stored.as_deref().map_or_else(Limits::default, |text| Limits::from_document(text).unwrap());
+    let limits = limits.with(&LimitsRequest([(limit, Some(value))].into())).unwrap();
     t.store.put_document(limits.to_document(&t.project), stored.as_deref()).await.unwrap();
 }
 
