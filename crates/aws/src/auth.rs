@@ -7,10 +7,11 @@ use ackq_service::{AccessKey, Caller, Client, LIMIT_PAUSE, Project, Service, TUR
 use http::request::Parts;
 use parking_lot::RwLock;
 
-use super::arn::is_account;
 use super::dialect::Dialect;
-use super::fault::{Fault, OVER_LIMIT, Result, THROTTLED, UNKNOWN_ACCESS_KEY, WRONG_SIGNATURE};
+use super::fault::{Fault, OVER_LIMIT, Result, THROTTLED, UNKNOWN_ACCESS_KEY, WRONG_SIGNATURE, echo};
 use super::sigv4::{Signature, SigningKey};
+use super::xml::is_label;
+use ackq_core::arn::is_account;
 
 /// One is needed for each access key, region and day. A full cache starts afresh.
 const KEYS_CACHED_MAX: usize = 4096;
@@ -88,6 +89,34 @@ pub async fn own_project<'a>(service: &'a Service, caller: &'a Caller, head: &Pa
         None => None,
     };
     Ok(chosen.unwrap_or_else(|| service.own_project(caller)))
+}
+
+/// On a server that checks no tokens, an account that no project has means `default`.
+pub async fn project_of<'a>(
+    service: &'a Service,
+    caller: &'a Caller,
+    account: &str,
+) -> Result<Option<Project<'a>>> {
+    let found = service.project_of_account(caller, account).await?;
+    Ok(found.or_else(|| (!caller.identity().tokens_checked).then(|| service.own_project(caller))))
+}
+
+/// Why [`project_of`] found none. A token learns nothing of other projects.
+pub fn no_such_account(service: &Service, caller: &Caller, account: &str) -> String {
+    let account = echo(account);
+    if caller.is_token() {
+        format!(
+            "These credentials are for the account {}, not {account}.",
+            service.own_project(caller).account()
+        )
+    } else {
+        format!("No project has the account {account}.")
+    }
+}
+
+/// The region that a request was signed for.
+pub fn region(head: &Parts) -> Option<String> {
+    Signature::read(head).ok()?.region().filter(|region| is_label(region)).map(Into::into)
 }
 
 /// How long a refusal is held back. Wrong credentials count against their address.

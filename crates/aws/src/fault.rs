@@ -38,6 +38,7 @@ pub(crate) use kinds;
 // What the service itself can refuse. Another protocol rewords these as it answers.
 kinds! { "com.amazonaws.sqs":
     NO_QUEUE = 400 "QueueDoesNotExist" "AWS.SimpleQueueService.NonExistentQueue";
+    NO_SUBSCRIPTION = 404 "ResourceNotFoundException" "ResourceNotFoundException";
     OVER_LIMIT = 403 "OverLimit" "OverLimit";
     THROTTLED = 403 "RequestThrottled" "RequestThrottled";
 }
@@ -109,6 +110,7 @@ impl From<Error> for Fault {
     fn from(error: Error) -> Self {
         let kind = match error.code {
             ErrorCode::QueueNotFound | ErrorCode::ProjectNotFound => return Self::no_queue(),
+            ErrorCode::SubscriptionNotFound => NO_SUBSCRIPTION,
             ErrorCode::Unauthorized | ErrorCode::Forbidden => ACCESS_DENIED,
             ErrorCode::RequestTooLarge => REQUEST_TOO_LARGE,
             ErrorCode::RequestTimeout => REQUEST_TIMEOUT,

@@ -1,60 +1,134 @@
-//! Reads the Query protocol's flat parameters into the shape that the JSON protocol gives them.
+//! Reads the Query protocol's flat parameters into a tree, and that into the shape that the JSON protocol gives them.
 
-use std::collections::BTreeMap;
+use std::borrow::Cow;
 
-use percent_encoding::percent_decode;
+use memchr::{memchr, memchr_iter, memchr2};
 use serde_json::{Map, Value};
 
 use super::dialect::Dialect;
 use super::fault::{Fault, MALFORMED_INPUT, MALFORMED_QUERY, Result, echo};
 
-/// The largest valid request, a batch with every attribute, has about 400.
-const PARAMETERS_MAX: usize = 2000;
-/// The deepest name, `…Entry.1.MessageAttribute.1.Value.StringListValue.1`, has seven parts.
+/// The largest valid request, a batch of SNS with every attribute, has about 3,100.
+const PARAMETERS_MAX: usize = 4000;
+/// The deepest name, `…Entries.member.1.MessageAttributes.entry.1.Value.StringValue`, has eight parts.
 const NAME_PARTS_MAX: usize = 8;
+/// Bounds the search for a part among its siblings. A list has at most 1,000 items.
+const SIBLINGS_MAX: usize = 1024;
 
-/// The parameters of a URL's query and of a form body, which wins where both have one.
+/// The parameters of a URL's query and of a form body, as JSON would have them.
 pub fn parse(dialect: &Dialect, query: &[u8], body: &[u8]) -> Result<Value> {
-    let mut root = Node::default();
-    for (count, parameter) in parameters(query).chain(parameters(body)).enumerate() {
-        if count == PARAMETERS_MAX {
-            return Err(MALFORMED_INPUT.with(format!("A request has at most {PARAMETERS_MAX} parameters.")));
-        }
-        let (name, value) = parameter?;
-        let parts = name.splitn(NAME_PARTS_MAX, '.');
-        parts.fold(&mut root, |node, part| node.children.entry(part.into()).or_default()).text = Some(value);
-    }
-    root.into_object(dialect)
+    Fields::parse(query, body)?.into_object(dialect)
+}
+
+/// A form's parameters, as they were sent.
+pub fn pairs(form: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let mut start = 0;
+    let ends = memchr_iter(b'&', form).chain([form.len()]);
+    ends.map(move |end| &form[std::mem::replace(&mut start, end + 1)..end]).filter(|pair| !pair.is_empty())
 }
 
 /// The decoded names and values of a form, in order.
-pub fn parameters(form: &[u8]) -> impl Iterator<Item = Result<(String, String)>> {
-    form.split(|&byte| byte == b'&').filter(|pair| !pair.is_empty()).map(|pair| {
-        let mut halves = pair.splitn(2, |&byte| byte == b'=');
-        Ok((decode(halves.next().unwrap_or_default())?, decode(halves.next().unwrap_or_default())?))
+pub fn parameters(form: &[u8]) -> impl Iterator<Item = Result<(Cow<'_, str>, Cow<'_, str>)>> {
+    pairs(form).map(|pair| {
+        let (name, value) = memchr(b'=', pair).map_or((pair, &[][..]), |at| (&pair[..at], &pair[at + 1..]));
+        Ok((decode(name)?, decode(value)?))
     })
 }
 
 /// Strict, because a guess at a broken escape would store another message than the one meant.
-fn decode(encoded: &[u8]) -> Result<String> {
-    let is_escape =
-        |rest: &[u8]| rest.get(..2).is_some_and(|digits| digits.iter().all(u8::is_ascii_hexdigit));
-    if !encoded.split(|&byte| byte == b'%').skip(1).all(is_escape) {
-        return Err(MALFORMED_QUERY.with("A '%' must be followed by two hexadecimal digits."));
+fn decode(encoded: &[u8]) -> Result<Cow<'_, str>> {
+    let not_text = || MALFORMED_QUERY.with("Parameters must be encoded as UTF-8.");
+    if memchr2(b'%', b'+', encoded).is_none() {
+        return str::from_utf8(encoded).map(Cow::from).map_err(|_| not_text());
     }
-    let spaced: Vec<u8> = encoded.iter().map(|&byte| if byte == b'+' { b' ' } else { byte }).collect();
-    String::from_utf8(percent_decode(&spaced).collect())
-        .map_err(|_| MALFORMED_QUERY.with("Parameters must be encoded as UTF-8."))
+    let (mut decoded, mut bytes) = (Vec::with_capacity(encoded.len()), encoded.iter());
+    while let Some(&byte) = bytes.next() {
+        let mut digit = || char::from(*bytes.next()?).to_digit(16);
+        decoded.push(match byte {
+            b'+' => b' ',
+            b'%' => match (digit(), digit()) {
+                (Some(high), Some(low)) => (high << 4 | low) as u8,
+                _ => return Err(MALFORMED_QUERY.with("A '%' must be followed by two hexadecimal digits.")),
+            },
+            _ => byte,
+        });
+    }
+    String::from_utf8(decoded).map(Cow::from).map_err(|_| not_text())
 }
 
-/// One part of a dotted name.
+/// One part of a dotted name, with those that follow it.
 #[derive(Default)]
-struct Node {
-    text: Option<String>,
-    children: BTreeMap<String, Node>,
+pub struct Fields<'a> {
+    text: Option<Cow<'a, str>>,
+    children: Vec<(Cow<'a, str>, Fields<'a>)>,
 }
 
-impl Node {
+impl<'a> Fields<'a> {
+    /// The body wins where both have a parameter.
+    pub fn parse(query: &'a [u8], body: &'a [u8]) -> Result<Self> {
+        let mut root = Self::default();
+        for (count, parameter) in parameters(query).chain(parameters(body)).enumerate() {
+            if count == PARAMETERS_MAX {
+                return Err(
+                    MALFORMED_INPUT.with(format!("A request has at most {PARAMETERS_MAX} parameters."))
+                );
+            }
+            let (name, value) = parameter?;
+            let node = match name {
+                Cow::Borrowed(name) => root.make(name.splitn(NAME_PARTS_MAX, '.').map(Cow::from)),
+                Cow::Owned(name) => {
+                    root.make(name.splitn(NAME_PARTS_MAX, '.').map(|part| part.to_owned().into()))
+                }
+            };
+            node?.text = Some(value);
+        }
+        Ok(root)
+    }
+
+    fn make(&mut self, mut parts: impl Iterator<Item = Cow<'a, str>>) -> Result<&mut Self> {
+        parts.try_fold(self, |node, part| {
+            // Clients send the parameters of one item together, so it is nearly always the last.
+            let place =
+                node.children.iter().rposition(|(name, _)| *name == part).unwrap_or(node.children.len());
+            if place == SIBLINGS_MAX {
+                return Err(MALFORMED_INPUT
+                    .with(format!("A list or a structure has at most {SIBLINGS_MAX} members.")));
+            }
+            if place == node.children.len() {
+                node.children.push((part, Self::default()));
+            }
+            Ok(&mut node.children[place].1)
+        })
+    }
+
+    pub fn part(&self, name: &str) -> Option<&Self> {
+        self.children.iter().find(|(own, _)| own == name).map(|(_, node)| node)
+    }
+
+    pub fn text(&self, name: &str) -> Option<&str> {
+        self.part(name)?.text.as_deref()
+    }
+
+    pub fn is_true(&self, name: &str) -> bool {
+        self.text(name).is_some_and(|text| text.eq_ignore_ascii_case("true"))
+    }
+
+    /// Those named `LIST.ITEM.1` and so on, in order.
+    pub fn items(&self, list: &str, item: &str) -> Result<Vec<&Self>> {
+        let numbered =
+            self.part(list).and_then(|list| list.part(item)).into_iter().flat_map(|items| &items.children);
+        in_order(numbered.map(|(index, node)| (index, node)))
+    }
+
+    /// The values of `LIST.member.1` and so on, in order.
+    pub fn texts(&self, list: &str) -> Result<Vec<&str>> {
+        Ok(self.items(list, "member")?.into_iter().filter_map(|item| item.text.as_deref()).collect())
+    }
+
+    fn take(&mut self, name: &str) -> Option<Self> {
+        self.children.extract_if(.., |(own, _)| own == name).next().map(|(_, node)| node)
+    }
+
     fn into_object(self, dialect: &Dialect) -> Result<Value> {
         let mut object = Map::new();
         for (name, node) in self.children {
@@ -67,13 +141,13 @@ impl Node {
             } else if let Some(map) = json_name(dialect.maps) {
                 let entries = node.into_items()?.into_iter().map(|entry| entry.into_entry(dialect, &name));
                 object.insert(map.into(), Value::Object(entries.collect::<Result<_>>()?));
-            } else if dialect.integers.contains(&name.as_str()) {
+            } else if dialect.integers.contains(&&*name) {
                 let text = node.text.unwrap_or_default();
                 let number: i64 =
                     text.parse().map_err(|_| Fault::bad_value(&name, &text, "Must be an integer."))?;
-                object.insert(name, number.into());
+                object.insert(name.into(), number.into());
             } else {
-                object.insert(name, node.into_value(dialect)?);
+                object.insert(name.into(), node.into_value(dialect)?);
             }
         }
         Ok(Value::Object(object))
@@ -89,32 +163,40 @@ impl Node {
 
     /// The numbered items in order, after the one that has no number, as in `AttributeName=All`.
     fn into_items(self) -> Result<Vec<Self>> {
-        let mut unnumbered = Self { text: self.text.filter(|text| !text.is_empty()), ..Self::default() };
-        let mut numbered = BTreeMap::new();
-        for (part, node) in self.children {
-            if !part.bytes().all(|byte| byte.is_ascii_digit()) {
-                unnumbered.children.insert(part, node);
-            } else if part.parse::<u32>().ok().is_none_or(|index| numbered.insert(index, node).is_some()) {
-                return Err(MALFORMED_INPUT.with(format!("'{}' is not a valid list index.", echo(&part))));
-            }
-        }
+        let is_number = |(part, _): &(Cow<'_, str>, Self)| part.bytes().all(|byte| byte.is_ascii_digit());
+        let (numbered, children): (Vec<_>, _) = self.children.into_iter().partition(is_number);
+        let unnumbered = Self { text: self.text.filter(|text| !text.is_empty()), children };
         let first = Some(unnumbered).filter(|node| node.text.is_some() || !node.children.is_empty());
-        Ok(first.into_iter().chain(numbered.into_values()).collect())
+        Ok(first.into_iter().chain(in_order(numbered.into_iter())?).collect())
     }
 
     fn into_entry(mut self, dialect: &Dialect, map: &str) -> Result<(String, Value)> {
         let key_part = if map.starts_with("Tag") { "Key" } else { "Name" };
-        let key = self.children.remove(key_part).and_then(|node| node.text);
+        let key = self.take(key_part).and_then(|node| node.text);
         let key = key.ok_or_else(|| Fault::missing(&format!("{map}.{key_part}")))?;
-        let value = self.children.remove("Value").unwrap_or_default();
+        let value = self.take("Value").unwrap_or_default();
         Ok((
-            key,
+            key.into(),
             if map.starts_with("Message") {
                 value.into_object(dialect)?
             } else {
                 value.into_value(dialect)?
             },
         ))
+    }
+}
+
+/// Sorts a list's items by their indexes, which need not be consecutive.
+fn in_order<T>(items: impl Iterator<Item = (impl AsRef<str>, T)>) -> Result<Vec<T>> {
+    let bad_index =
+        |index: &str| MALFORMED_INPUT.with(format!("'{}' is not a valid list index.", echo(index)));
+    let numbered =
+        items.map(|(index, item)| Ok((index.as_ref().parse().map_err(|_| bad_index(index.as_ref()))?, item)));
+    let mut numbered: Vec<(u32, T)> = numbered.collect::<Result<_>>()?;
+    numbered.sort_by_key(|(index, _)| *index);
+    match numbered.windows(2).find(|pair| pair[0].0 == pair[1].0) {
+        Some(twins) => Err(bad_index(&twins[0].0.to_string())),
+        None => Ok(numbered.into_iter().map(|(_, item)| item).collect()),
     }
 }
 

@@ -1,7 +1,6 @@
-//! AWS's protocols, as translations onto the service. `sqs` and `sts` are two of them. The other modules are what any
-//! would need: signatures, the Query and JSON encodings, XML and errors.
+//! AWS's protocols, as translations onto the service: `sqs`, `sns` and `sts`. The other modules are what they
+//! share: signatures, the Query and JSON encodings, XML and errors.
 
-mod arn;
 mod auth;
 mod dialect;
 mod fault;
@@ -10,10 +9,14 @@ mod input;
 #[cfg(test)]
 mod mutation;
 mod reply;
+mod routing;
 mod sigv4;
+mod sns;
 mod sqs;
 mod sts;
 mod xml;
 
+pub use routing::AwsService;
+pub use sns::SnsApi;
 pub use sqs::{BODY_BYTES_MAX, SqsApi, SqsOptions};
 pub use sts::StsApi;

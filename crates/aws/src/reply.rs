@@ -199,6 +199,18 @@ impl Reply {
         self.push("]");
     }
 
+    /// A list of objects that is not flattened, as SNS has them. For XML alone.
+    pub fn members<T>(
+        &mut self,
+        name: &str,
+        items: impl IntoIterator<Item = T>,
+        mut fields: impl FnMut(&mut Self, T),
+    ) {
+        self.object(name, |reply| {
+            items.into_iter().for_each(|item| reply.object("member", |reply| fields(reply, item)))
+        });
+    }
+
     /// For the few lists that JSON replies carry even when they are empty.
     pub fn empty_list(&mut self, Names(json_name, _): Names) {
         if !self.is_xml() {

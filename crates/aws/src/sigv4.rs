@@ -51,7 +51,10 @@ pub struct Signature<'a> {
 impl<'a> Signature<'a> {
     pub fn read(head: &'a Parts) -> Result<Self> {
         let query = form::parameters(head.uri.query().unwrap_or_default().as_bytes());
-        let query = query.take(QUERY_PARAMETERS_MAX + 1).collect::<Result<Vec<_>>>()?;
+        let query = query
+            .take(QUERY_PARAMETERS_MAX + 1)
+            .map(|pair| pair.map(|(name, value)| (name.into_owned(), value.into_owned())));
+        let query = query.collect::<Result<Vec<_>>>()?;
         if query.len() > QUERY_PARAMETERS_MAX {
             return Err(incomplete("The query string has too many parameters."));
         }

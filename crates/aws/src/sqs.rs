@@ -6,7 +6,7 @@
 mod address;
 mod batch;
 mod call;
-mod carried;
+pub(crate) mod carried;
 mod charset;
 mod dead_letters;
 mod dialect;
@@ -38,17 +38,21 @@ use http::request::Parts;
 use http_body_util::Full;
 
 use self::address::Address;
+pub(crate) use self::address::queue_named_by;
 use self::call::Call;
 pub(crate) use self::dialect::SQS;
 use self::dialect::operation;
 use self::fault::{Fault, NO_ACTION, NO_QUEUE, Result};
+pub(crate) use self::policy::string_or_list;
+pub(crate) use self::send::TRACE_ID;
+pub(crate) use self::tags::check_tag;
 use self::waiting::WaitingPeriods;
-use crate::arn::is_account;
 use crate::auth::{self, Authenticator};
 use crate::form;
 use crate::input::Input;
 use crate::reply::{Format, Reply, TARGET};
 use crate::sigv4::Signature;
+use ackq_core::arn::is_account;
 
 /// Escaped for JSON, as `\u003c`, each byte of a message can take six.
 pub const BODY_BYTES_MAX: usize = 8 * MESSAGE_BYTES_MAX;

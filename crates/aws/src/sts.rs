@@ -8,15 +8,15 @@ use http::Response;
 use http::request::Parts;
 use http_body_util::Full;
 
-use crate::arn::Arn;
 use crate::auth::{self, Authenticator};
 use crate::dialect::Dialect;
 use crate::fault::{INVALID_ACTION, Result, echo};
 use crate::form;
 use crate::reply::{Format, Operation, Reply};
 use crate::sigv4::Signature;
+use ackq_core::arn::Arn;
 
-static STS: Dialect = Dialect {
+pub(crate) static STS: Dialect = Dialect {
     name: "sts",
     xml_namespace: "https://sts.amazonaws.com/doc/2011-06-15/",
     lists: &[],
@@ -25,8 +25,6 @@ static STS: Dialect = Dialect {
 };
 const VERSION: &str = "2011-06-15";
 const GET_CALLER_IDENTITY: Operation = Operation { name: "GetCallerIdentity", has_output: true };
-/// The action has no parameters, so a longer request with no signature is not searched for it.
-const UNSIGNED_BYTES_MAX: usize = 128;
 
 pub struct StsApi {
     service: Service,
@@ -36,21 +34,6 @@ pub struct StsApi {
 impl StsApi {
     pub fn new(service: Service) -> Self {
         Self { service, authenticator: Authenticator::default() }
-    }
-
-    /// A signature names its service. Without one, only the action tells.
-    pub fn owns(head: &Parts, body: &[u8]) -> bool {
-        if Format::of(head) == Format::Json {
-            return false;
-        }
-        if let Ok(signature) = Signature::read(head) {
-            return signature.service() == Some(STS.name);
-        }
-        let names_action = |form: &[u8]| {
-            form.len() <= UNSIGNED_BYTES_MAX
-                && form.split(|&byte| byte == b'&').any(|pair| pair == b"Action=GetCallerIdentity")
-        };
-        names_action(body) || names_action(head.uri.query().unwrap_or_default().as_bytes())
     }
 
     /// Also says how long the reply is to be held back.

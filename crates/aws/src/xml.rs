@@ -1,4 +1,4 @@
-//! The characters of XML 1.0, which are also all that AWS allows in a message.
+//! The characters of XML 1.0, which are also all that AWS allows in a message, and the few that need no escaping anywhere.
 
 use std::borrow::Cow;
 
@@ -30,4 +30,10 @@ pub fn replace_forbidden(text: &str) -> Cow<'_, str> {
         None => text.into(),
         Some(_) => text.replace(is_forbidden, "\u{fffd}").into(),
     }
+}
+
+/// Whether this can be a batch entry's ID, a permission's label or a region.
+pub fn is_label(text: &str) -> bool {
+    (1..=80).contains(&text.len())
+        && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
 }

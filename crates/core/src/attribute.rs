@@ -7,7 +7,7 @@ use utoipa::openapi::{RefOr, Schema};
 use utoipa::{PartialSchema, ToSchema};
 
 use crate::error::quoted;
-use crate::limits::{ATTRIBUTE_NAME_CHARS_MAX, ATTRIBUTES_MAX};
+use crate::limits::ATTRIBUTE_NAME_CHARS_MAX;
 use crate::{Error, Result};
 
 /// In name order, which is the order of SQS's digest.
@@ -58,16 +58,14 @@ impl Attribute {
 }
 
 /// Rust's float syntax, less its words for infinity and not-a-number.
-fn is_decimal(text: &str) -> bool {
+pub fn is_decimal(text: &str) -> bool {
     text.parse::<f64>().is_ok() && text.bytes().any(|byte| byte.is_ascii_digit())
 }
 
-pub(crate) fn check_attributes(attributes: &Attributes) -> Result<()> {
-    if attributes.len() > ATTRIBUTES_MAX {
+pub(crate) fn check_attributes(attributes: &Attributes, most: usize) -> Result<()> {
+    if attributes.len() > most {
         let count = attributes.len();
-        return Err(Error::invalid(format!(
-            "a message has at most {ATTRIBUTES_MAX} attributes, not {count}"
-        )));
+        return Err(Error::invalid(format!("a message has at most {most} attributes, not {count}")));
     }
     for (name, attribute) in attributes {
         let plain = name.chars().all(|letter| letter.is_alphanumeric() || matches!(letter, '_' | '-' | '.'));

@@ -1,3 +1,5 @@
+use std::sync::Arc;
+
 use bytestring::ByteString;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -98,7 +100,7 @@ impl Admitted {
         let key = message.key.as_deref().map(|text| Key::new(queue, text)).transpose()?;
         check_key_options(&message)?;
         check_one_time(message.deliver_at, message.delay_seconds)?;
-        if !queue.is_fifo() {
+        if !queue.is_sequenced() {
             if message.dedup_id.is_some() {
                 let problem =
                     "it is for FIFO queues; on this queue an idempotency key makes a send safe to repeat";
@@ -137,6 +139,11 @@ impl Admitted {
 
     pub fn message(&self) -> &NewMessage {
         &self.message
+    }
+
+    /// The ID that a store must give it, if it is not a duplicate.
+    pub fn published_id(&self) -> Option<MessageId> {
+        self.message.origin.publication.as_ref().map(|publication| publication.id)
     }
 
     pub fn is_delayed(&self) -> bool {
@@ -208,7 +215,10 @@ fn check_key_options(message: &NewMessage) -> Result<()> {
 }
 
 pub(crate) fn check_message(message: &NewMessage, bytes_max: usize) -> Result<()> {
-    check_attributes(&message.attributes).map_err(|error| error.in_field("attributes"))?;
+    let publication = message.origin.publication.as_deref();
+    publication.map_or(Ok(()), Publication::check)?;
+    let attributes_max = if publication.is_some() { PUBLISHED_ATTRIBUTES_MAX } else { ATTRIBUTES_MAX };
+    check_attributes(&message.attributes, attributes_max).map_err(|error| error.in_field("attributes"))?;
     let size = message.size();
     if size > bytes_max {
         let text = format!("the message has {size} bytes, and this queue takes at most {bytes_max}");
@@ -240,6 +250,7 @@ pub struct Batch {
     messages: Vec<Admitted>,
     guard: Option<RepeatGuard>,
     fans_out: bool,
+    verdicts: Verdicts,
 }
 
 impl Batch {
@@ -254,14 +265,41 @@ impl Batch {
         Ok(Self { guard, ..Self::of_admitted(queue, messages)? })
     }
 
-    pub fn of_admitted(queue: &Queue, messages: Vec<Admitted>) -> Result<Self> {
+    pub fn of_admitted(queue: &Queue, mut messages: Vec<Admitted>) -> Result<Self> {
         check_range("the number of messages", messages.len(), 1..=BATCH_ITEMS_MAX)?;
         let bytes: usize = messages.iter().map(|admitted| admitted.message.size()).sum();
         if bytes > BATCH_BYTES_MAX {
             let text = format!("the batch has {bytes} bytes, and the most is {BATCH_BYTES_MAX}: split it");
             return Err(Error::new(ErrorCode::RequestTooLarge, text));
         }
-        Ok(Self { queue: queue.id, messages, guard: None, fans_out: queue.fans_out() })
+        // Envelopes show the ID that the sender is told, whichever protocol it speaks.
+        if queue.links.iter().any(|link| link.subscriber.is_some()) {
+            for Admitted { message, .. } in &mut messages {
+                message.origin.publication.get_or_insert_with(|| Arc::new(Publication::to(queue)));
+            }
+        }
+        Ok(Self {
+            queue: queue.id,
+            messages,
+            guard: None,
+            fans_out: queue.fans_out(),
+            verdicts: Verdicts::default(),
+        })
+    }
+
+    /// Stores call this outside their lock, with [`filters_on`] the batch's route.
+    pub fn judge(&mut self, filters: &[Arc<FilterPolicy>]) {
+        self.verdicts = Verdicts::new(filters, self.messages.iter().map(Admitted::message));
+    }
+
+    /// As [`Verdicts::passages`].
+    pub fn passages(&self, stops: &[Stop<'_>]) -> Option<Vec<Passage>> {
+        self.verdicts.passages(stops, self.messages.iter().map(Admitted::message))
+    }
+
+    pub fn hindrances(&self) -> Hindrances {
+        let any_delayed = self.messages.iter().any(Admitted::is_delayed);
+        Hindrances { any_delayed, ..Hindrances::of(self.messages.iter().map(Admitted::message)) }
     }
 
     /// Stores call this before they keep a batch, since only they know the time.

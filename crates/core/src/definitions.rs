@@ -87,11 +87,16 @@ pub trait Definitions {
         if queue.is_broadcast() && link.backlog.is_none() {
             return Err(Error::invalid("on a broadcast queue every subscription copies"));
         }
-        let mut keeps_order = queue.is_fifo();
+        let mut keeps_order = queue.is_sequenced();
         if let Some(to) = link.to.as_ref().filter(|_| before.is_none_or(|before| before.to != link.to)) {
-            let target = self.definition(&queue.project, to).ok_or_else(|| Error::queue_not_found(to))?;
-            target.check_unowned("forwarded to").map_err(|error| error.in_field("toQueue"))?;
-            keeps_order |= target.is_fifo();
+            keeps_order |= match self.definition(&queue.project, to) {
+                Some(target) => {
+                    target.check_unowned("forwarded to").map_err(|error| error.in_field("toQueue"))?;
+                    target.is_fifo()
+                }
+                None if link.subscriber.is_some() => to.has_fifo_suffix(),
+                None => return Err(Error::queue_not_found(to)),
+            };
         }
         let (None, Some(backlog)) = (before, &link.backlog) else { return Ok(Vec::new()) };
         let kind = QueueType::for_new_queue(backlog, keeps_order.then_some(QueueType::Fifo))?;
@@ -102,7 +107,11 @@ pub trait Definitions {
             let text = format!("the subscription needs a queue named \"{}\", and one exists", taken.name);
             return Err(Error::new(ErrorCode::QueueExists, text));
         }
-        let settings = queue.settings.for_backlog(dead.clone());
+        let mut settings = queue.settings.for_backlog(dead.clone());
+        if link.subscriber.is_some() {
+            // Its delivery policy decides when to give up.
+            settings.max_receives = Some(limits::SNS_ATTEMPTS_MAX);
+        }
         Ok(vec![(dead, kind, Settings::default()), (backlog.clone(), kind, settings)])
     }
 

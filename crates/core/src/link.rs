@@ -1,10 +1,11 @@
 //! The part of a subscription that a store enforces: which queues get a copy of a send, and what keeps that finite.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::limits::FAN_OUT_MAX;
+use crate::limits::{FAN_OUT_MAX, QUEUE_FILTER_BYTES_MAX};
 use crate::settings::MAX_RECEIVES_DEFAULT;
 use crate::*;
 
@@ -26,6 +27,30 @@ pub struct Link {
     /// The queue that the subscription forwards to.
     pub to: Option<QueueName>,
     pub held: bool,
+    /// Nobody has confirmed it, so it gets no copies.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub pending: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub filter: Option<Arc<FilterPolicy>>,
+    /// Set if it delivers as SNS does. The queue that it forwards to then need not exist.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub subscriber: Option<Arc<Subscriber>>,
+}
+
+impl Link {
+    /// One that takes every message as it is.
+    pub fn new(name: SubscriptionName, backlog: Option<QueueName>, to: Option<QueueName>) -> Self {
+        Self { name, backlog, to, held: false, pending: false, filter: None, subscriber: None }
+    }
+
+    /// What it takes in a server's memory, with its delivery loop.
+    pub fn memory_bytes(&self) -> u64 {
+        budget::SUBSCRIPTION_BYTES + self.filter.as_ref().map_or(0, |filter| filter.memory_bytes())
+    }
+
+    pub fn filter_bytes(&self) -> usize {
+        self.filter.as_ref().map_or(0, |filter| filter.text().len())
+    }
 }
 
 impl Queue {
@@ -94,11 +119,19 @@ impl Settings {
     }
 }
 
-/// Refuses a cycle, and a send that would reach too many subscriptions. `queues` are all of one project's; of two
-/// with one name the later counts.
+/// Refuses a cycle, a send that would reach too many subscriptions, and too much text in a queue's filters. `queues`
+/// are all of one project's; of two with one name the later counts.
 pub fn check_links<'a>(queues: impl Iterator<Item = &'a Queue>) -> Result<()> {
     let linked = queues.filter(|queue| !queue.links.is_empty());
     let links: BTreeMap<_, _> = linked.map(|queue| (&queue.name, &queue.links[..])).collect();
+    for (name, links) in &links {
+        if links.iter().map(Link::filter_bytes).sum::<usize>() > QUEUE_FILTER_BYTES_MAX {
+            let text = format!(
+                "the filters of \"{name}\" would have more than {QUEUE_FILTER_BYTES_MAX} bytes in all"
+            );
+            return Err(Error::invalid(text).in_field("filter"));
+        }
+    }
     links.keys().try_for_each(|&start| walk(&links, &mut vec![start], &mut 0))
 }
 

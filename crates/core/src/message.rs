@@ -1,8 +1,12 @@
+use std::sync::Arc;
+
 use bytestring::ByteString;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{Attribute, Attributes, Handle, OnConflict, Priority, QueueName, Timestamp};
+use crate::{
+    Attribute, Attributes, Handle, OnConflict, Priority, Publication, QueueName, Subscriber, Timestamp,
+};
 
 /// A random (version 4) UUID.
 pub type MessageId = uuid::Uuid;
@@ -44,11 +48,12 @@ pub struct NewMessage {
     pub origin: Origin,
 }
 
-/// What SQS keeps about where a message came from.
+/// What SQS and SNS keep about where a message came from.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub struct Origin {
     pub sender: Option<ByteString>,
     pub trace_header: Option<ByteString>,
+    pub publication: Option<Arc<Publication>>,
 }
 
 impl NewMessage {
@@ -60,7 +65,8 @@ impl NewMessage {
     pub fn size(&self) -> usize {
         let size =
             |(name, value): (&String, &Attribute)| name.len() + value.data_type.len() + value.value.len();
-        self.body.len() + self.attributes.iter().map(size).sum::<usize>()
+        let texts = self.origin.publication.as_ref().map_or(0, |publication| publication.text_bytes());
+        self.body.len() + self.attributes.iter().map(size).sum::<usize>() + texts
     }
 }
 
@@ -71,7 +77,7 @@ impl NewMessage {
 pub struct Sent {
     #[schema(value_type = uuid::Uuid)]
     pub message_id: MessageId,
-    /// FIFO queues only: rises in the order of sending.
+    /// FIFO queues and topics only: rises in the order of sending.
     pub seq: Option<u64>,
     /// The message repeats an earlier one, or met one with its key, and was not stored; the ID and `seq` are that one's.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -135,4 +141,7 @@ pub struct Message {
     pub first_received_at: Option<Timestamp>,
     #[serde(skip)]
     pub origin: Origin,
+    /// Set until the service has made it into what that subscriber gets.
+    #[serde(skip)]
+    pub subscriber: Option<Arc<Subscriber>>,
 }

@@ -6,10 +6,11 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::error::quoted;
-use crate::limits::{NAME_CHARS_MAX, SUBSCRIPTION_NAME_CHARS_MAX};
+use crate::limits::{NAME_CHARS_MAX, SUBSCRIPTION_NAME_CHARS_MAX, TOPIC_NAME_CHARS_MAX};
 use crate::{Error, Result};
 
 const FIFO_SUFFIX: &str = ".fifo";
+const TOPIC_SUFFIX: &str = ".topic";
 const DEFAULT_PROJECT: &str = "default";
 
 /// Declares text that its `FromStr` has validated. Given a noun and a length, that takes any plain name.
@@ -100,13 +101,43 @@ name_type! {
 }
 
 name_type! {
-    /// 1 to 80 letters, digits, `-` and `_`, of which the last five may be `.fifo`.
+    /// 1 to 80 letters, digits, `-` and `_`, of which the last five may be `.fifo`. A topic's has up to 256 such,
+    /// and then `.topic`.
     QueueName
 }
 
 impl QueueName {
     pub fn has_fifo_suffix(&self) -> bool {
         self.0.ends_with(FIFO_SUFFIX)
+    }
+
+    /// The name of the queue that holds an SNS topic. No queue of SQS can have it, so the two may share a name.
+    pub fn of_topic(topic: &str) -> Result<Self> {
+        format!("{topic}{TOPIC_SUFFIX}").parse()
+    }
+
+    /// Whether SNS allows a topic of this name.
+    pub fn is_topic(topic: &str) -> bool {
+        topic.len() <= TOPIC_NAME_CHARS_MAX && is_plain(topic.strip_suffix(FIFO_SUFFIX).unwrap_or(topic))
+    }
+
+    pub fn has_topic_suffix(&self) -> bool {
+        self.0.ends_with(TOPIC_SUFFIX)
+    }
+
+    /// What SNS calls the broadcast queue of this name.
+    pub fn topic(&self) -> &str {
+        self.0.strip_suffix(TOPIC_SUFFIX).unwrap_or(&self.0)
+    }
+
+    pub fn is_fifo_topic(&self) -> bool {
+        self.0.strip_suffix(TOPIC_SUFFIX).is_some_and(|topic| topic.ends_with(FIFO_SUFFIX))
+    }
+
+    /// A name, or the start of one, without `.fifo` and `.topic`.
+    pub fn stem(text: &str) -> &str {
+        let text = text.strip_suffix(TOPIC_SUFFIX).unwrap_or(text);
+        text.strip_suffix(FIFO_SUFFIX).unwrap_or(text)
     }
 
     /// The name of the dead-letter queue that is made when none is named.
@@ -120,7 +151,7 @@ impl QueueName {
     }
 
     fn with_ending(&self, ending: &str, noun: &str, fifo: bool) -> Result<Self> {
-        let stem = self.0.strip_suffix(FIFO_SUFFIX).unwrap_or(&self.0);
+        let stem = Self::stem(&self.0);
         format!("{stem}-{ending}{}", if fifo { FIFO_SUFFIX } else { "" }).parse().map_err(|_| {
             Error::invalid(format!("\"{self}\" is too long to take \"-{ending}\": name the {noun} yourself"))
         })
@@ -131,12 +162,13 @@ impl FromStr for QueueName {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        if is_plain(text.strip_suffix(FIFO_SUFFIX).unwrap_or(text)) && text.len() <= NAME_CHARS_MAX {
+        let is_queue = || text.len() <= NAME_CHARS_MAX && is_plain(Self::stem(text));
+        if text.strip_suffix(TOPIC_SUFFIX).map_or_else(is_queue, Self::is_topic) {
             return Ok(Self(text.into()));
         }
         Err(Error::invalid(format!(
             "{} is not a queue name: use 1 to {NAME_CHARS_MAX} letters, digits, '-' and '_', \
-             with \".fifo\" at the end if you like",
+             with \".fifo\", \".topic\" or \".fifo.topic\" at the end if you like",
             quoted(text)
         )))
     }
@@ -234,10 +266,24 @@ mod tests {
 
     #[test]
     fn queue_names_are_plain_and_short() {
-        for good in ["a", "Orders_2-b", "a.fifo", &"x".repeat(80)] {
+        for good in
+            ["a", "Orders_2-b", "a.fifo", &"x".repeat(80), "a.fifo.topic", &("x".repeat(256) + ".topic")]
+        {
             assert!(good.parse::<QueueName>().is_ok(), "{good}");
         }
-        for bad in ["", ".fifo", "a.b", "a/b", "a b", "é", "a.fifo.fifo", &"x".repeat(81)] {
+        for bad in [
+            "",
+            ".fifo",
+            "a.b",
+            "a/b",
+            "a b",
+            "é",
+            "a.fifo.fifo",
+            ".topic",
+            "a.topic.fifo",
+            "a.topic.topic",
+            &"x".repeat(81),
+        ] {
             assert!(bad.parse::<QueueName>().is_err(), "{bad}");
         }
     }

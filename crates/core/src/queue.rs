@@ -23,6 +23,10 @@ impl QueueType {
             Some(_) if name.has_fifo_suffix() => {
                 Err(Error::invalid("only a FIFO queue's name may end in \".fifo\"").in_field("name"))
             }
+            None | Some(Self::Broadcast) if name.has_topic_suffix() => Ok(Self::Broadcast),
+            Some(_) if name.has_topic_suffix() => {
+                Err(Error::invalid("only a broadcast queue's name may end in \".topic\"").in_field("name"))
+            }
             _ => Ok(asked.unwrap_or_default()),
         }
     }
@@ -82,7 +86,7 @@ impl Queue {
 
     /// The queue with new settings, unless it has changed since it was `seen`.
     pub fn updated(&self, seen: &Self, settings: Settings, now: Timestamp) -> Result<Self> {
-        settings.check(self.kind)?;
+        settings.check(&self.name, self.kind)?;
         if self.revision != seen.revision {
             return Err(Error::new(
                 ErrorCode::Conflict,
@@ -98,6 +102,11 @@ impl Queue {
 
     pub fn is_fifo(&self) -> bool {
         self.kind == QueueType::Fifo
+    }
+
+    /// Whether it gives each message a group and a number, and deduplicates: a FIFO queue or a FIFO topic.
+    pub fn is_sequenced(&self) -> bool {
+        self.is_fifo() || (self.is_broadcast() && self.name.is_fifo_topic())
     }
 
     pub fn is_standard(&self) -> bool {
@@ -185,6 +194,9 @@ pub struct QueueStats {
     /// Backlogs only: how many copies went straight to the subscription's queue since the store was opened.
     #[serde(skip)]
     pub passed_on: u64,
+    /// Backlogs only: how many messages the subscription's filter did not take. It starts afresh as `totals` do.
+    #[serde(skip)]
+    pub passed_over: u64,
     #[serde(skip)]
     pub totals: Totals,
 }

@@ -25,7 +25,7 @@ declare_settings! {
     pub struct Settings {
         #[schema(required)]
         pub tags: BTreeMap<String, String>,
-        /// SQS attributes that mean nothing to a store, such as policies. The HTTP API leaves them out.
+        /// SQS or SNS attributes that mean nothing to a store, such as policies. The HTTP API leaves them out.
         #[serde(skip_serializing_if = "BTreeMap::is_empty")]
         #[schema(ignore)]
         pub sqs: BTreeMap<String, String>,
@@ -146,8 +146,14 @@ impl SettingValue for RetryDelay {
 
 impl Settings {
     /// Stores call this before they keep settings.
-    pub fn check(&self, kind: QueueType) -> Result<()> {
-        self.check_declared(Some(kind))?;
+    pub fn check(&self, name: &QueueName, kind: QueueType) -> Result<()> {
+        if name.is_fifo_topic() {
+            // It has a FIFO queue's deduplication, and the rest of a broadcast queue's settings.
+            let Self { dedup_window_seconds, dedup_scope, content_dedup, .. } = Self::default();
+            Self { dedup_window_seconds, dedup_scope, content_dedup, ..self.clone() }
+                .check_declared(Some(kind))?;
+        }
+        self.check_declared(Some(kind).filter(|_| !name.is_fifo_topic()))?;
         // On a broadcast queue the number is for the backlogs, which have dead-letter queues of their own.
         if kind != QueueType::Broadcast && self.dead_letter_queue.is_some() != self.max_receives.is_some() {
             let problem = "a dead-letter queue and a number of receives are set, or removed, together";
@@ -257,7 +263,7 @@ impl QueueSpec {
         let archive_queue = self.archive_queue(name, kind, current)?;
         let settings =
             Settings { dead_letter_queue, max_receives, archive_queue, tags, ..current.with(self) };
-        settings.check(kind)?;
+        settings.check(name, kind)?;
         if self.delay_seconds.is_some() || self.retention_seconds.is_some() {
             let blamed = if self.delay_seconds.is_some() { "delaySeconds" } else { "retentionSeconds" };
             settings.check_outlives_delay(settings.delay_seconds, blamed)?;

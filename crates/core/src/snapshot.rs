@@ -2,6 +2,8 @@
 
 pub mod file;
 
+use std::sync::Arc;
+
 use bytestring::ByteString;
 use futures_util::stream::BoxStream;
 use serde::{Deserialize, Serialize};
@@ -66,7 +68,7 @@ impl Item {
                     )));
                 }
                 QueueType::for_new_queue(&queue.name, Some(queue.kind))?;
-                queue.settings.check(queue.kind)
+                queue.settings.check(&queue.name, queue.kind)
             }
             Self::Message(_) | Self::Dedup { .. } => Ok(()),
             Self::Reply { sent, .. } => {
@@ -100,6 +102,8 @@ pub struct StoredMessage {
     pub traceparent: Option<ByteString>,
     pub sender: Option<ByteString>,
     pub trace_header: Option<ByteString>,
+    pub publication: Option<Arc<Publication>>,
+    pub subscriber: Option<Arc<Subscriber>>,
     pub sent_at: Timestamp,
     /// When its retention started over, if a move did that.
     pub aged_from: Option<Timestamp>,
@@ -160,7 +164,11 @@ impl StoredMessage {
             traceparent: self.traceparent.clone(),
             group_id: self.group_id.as_deref().map(Into::into),
             dedup_id: self.dedup_id.as_deref().map(Into::into),
-            origin: Origin { sender: self.sender.clone(), trace_header: self.trace_header.clone() },
+            origin: Origin {
+                sender: self.sender.clone(),
+                trace_header: self.trace_header.clone(),
+                publication: self.publication.clone(),
+            },
             ..NewMessage::default()
         };
         check_message(&message, MESSAGE_BYTES_MAX)?;

@@ -87,7 +87,11 @@ pub trait Store: Send + Sync + 'static {
     async fn listen(&self, queue: &Queue) -> Result<LivePages>;
 
     /// One result for each message, in order. The copies that the queue's [`Link`]s ask for are made at once.
-    /// Each copy counts toward the cap on messages; a duplicate or a repeated batch needs no room.
+    /// Each copy counts toward the cap on messages; a duplicate or a repeated batch needs no room. Where filters gave
+    /// its messages different numbers of copies, the reply to a repeat has none.
+    ///
+    /// A FIFO topic deduplicates and numbers its messages as a FIFO queue does, with subscribers or without.
+    /// A copy keeps the [`Subscriber`] of its [`Stop`] wherever it goes later, unless it passes another.
     ///
     /// A message with a key meets the key's later message, unless that is in flight or has no attempt left. If it is
     /// kept, and was handed out before, it gets a new `sent_at`: an earlier handle must not remove what now stands for
@@ -266,6 +270,8 @@ pub struct Listing {
     pub owner: Option<QueueName>,
     /// Only names after this one.
     pub after: Option<String>,
+    /// Only queues that pass this.
+    pub only: Option<fn(&Queue) -> bool>,
     pub limit: usize,
 }
 
@@ -284,6 +290,7 @@ impl Listing {
             && (self.dead_letter_queue.is_none() || self.dead_letter_queue == settings.dead_letter_queue)
             && (self.archive_queue.is_none() || self.archive_queue == settings.archive_queue)
             && (self.to_queue.is_none() || queue.links.iter().any(|link| link.to == self.to_queue))
+            && self.only.is_none_or(|passes| passes(queue))
             && self.tags.iter().all(has_tag)
     }
 }
@@ -364,6 +371,8 @@ pub enum Settlement {
         to: QueueName,
         /// The messages' group, which a store need not be able to tell without reading them.
         group: Option<ByteString>,
+        /// The body and the attributes of each handle's message, for the filters on the way.
+        contents: Vec<NewMessage>,
     },
 }
 
@@ -372,7 +381,10 @@ impl Settlement {
     pub fn check(&self, handles: usize) -> Result<()> {
         check_range("the number of receipt handles", handles, 0..=BATCH_ITEMS_MAX)?;
         match self {
-            Self::Acknowledge | Self::DeadLetter { .. } | Self::Forward { .. } => Ok(()),
+            Self::Acknowledge | Self::DeadLetter { .. } => Ok(()),
+            Self::Forward { contents, .. } => {
+                check_range("the number of contents", contents.len(), handles..=handles)
+            }
             Self::Hide { seconds, .. } => check_visibility(*seconds),
             Self::Release { delay_seconds, .. } => {
                 check_range("delaySeconds", delay_seconds.unwrap_or(0), 0..=DELAY_SECONDS_MAX)
@@ -442,7 +454,8 @@ impl Document {
     /// Stores call this before they keep a document.
     pub fn check(&self) -> Result<()> {
         let bytes = self.kind.len() + self.key.len() + self.value.as_ref().map_or(0, String::len);
-        check_range("a document's size", bytes, 1..=DOCUMENT_BYTES_MAX)?;
+        let most = if self.kind == SUBSCRIPTION_KIND { SUBSCRIPTION_BYTES_MAX } else { DOCUMENT_BYTES_MAX };
+        check_range("a document's size", bytes, 1..=most)?;
         let Some(text) = &self.value else { return Ok(()) };
         match self.kind.as_str() {
             PROJECT_KIND | LIMITS_KIND if !self.key.is_empty() => {

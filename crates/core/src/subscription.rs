@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::{Deserialize, Deserializer, Serialize, de};
+use serde_json::Value;
 use utoipa::ToSchema;
 
 use crate::limits::HOUR_SECONDS;
 use crate::setting::Kind::*;
 use crate::setting::{Setting, declare_settings};
-use crate::{Error, QueueName, QueueSpec, Result, SubscriptionName, Timestamp};
+use crate::{Error, FilterScope, QueueName, QueueSpec, Result, SubscriptionName, Timestamp};
 
 /// Text that must stay out of logs and errors: it has no `Display`, and `Debug` hides it.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -26,7 +27,7 @@ declare_settings! {
     pub struct SubscriptionOptions {}
 
     /// What a request says of a subscription: all that it leaves out stays as it is, or takes its default.
-    /// A new one needs one of `webhook`, `ws`, `workflow` and `toQueue`, and keeps that kind of target.
+    /// A new one needs one of `webhook`, `ws`, `workflow`, `toQueue`, `email` and `sms`, and keeps that kind of target.
     #[serde_with::skip_serializing_none]
     pub struct SubscriptionSpec {
         /// Needed to create a subscription. It cannot be changed.
@@ -44,6 +45,19 @@ declare_settings! {
         pub namespace: Option<String>,
         /// A queue's name or ID.
         pub to_queue: Option<String>,
+        /// An address. No mail is sent, so the subscription stays pending.
+        pub email: Option<String>,
+        /// A phone number. No text is sent: copies wait in the backlog. A server that checks tokens refuses it.
+        pub sms: Option<String>,
+        /// Makes a webhook or a queue of a broadcast queue get what SNS would deliver. It can be changed, but not
+        /// added later.
+        pub sns: Option<SnsDelivery>,
+        /// A filter policy in SNS's language, or its JSON as text. Only for a subscription that copies. Null removes it.
+        #[serde(with = "serde_with::rust::double_option")]
+        #[schema(value_type = Option<Object>)]
+        pub filter: Option<Option<Value>>,
+        /// `attributes` when left out.
+        pub filter_scope: Option<FilterScope>,
         /// Takes a copy of each message instead of consuming it, as all do on a broadcast queue. It cannot be changed.
         pub copy: Option<bool>,
         /// Signs a webhook's requests. A new webhook without one is given one.
@@ -83,6 +97,17 @@ impl SubscriptionOptions {
     }
 }
 
+/// What an SNS subscriber gets.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+#[derive(strum::Display, strum::EnumString)]
+#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
+pub enum SnsDelivery {
+    /// The message inside a JSON object that names its topic.
+    Envelope,
+    Raw,
+}
+
 /// Where a subscription's messages go.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(untagged)]
@@ -104,6 +129,12 @@ pub enum Destination {
     Queue {
         to_queue: QueueName,
     },
+    Email {
+        email: String,
+    },
+    Sms {
+        sms: String,
+    },
 }
 
 impl Destination {
@@ -114,6 +145,8 @@ impl Destination {
             Self::WebSocket { .. } => "ws",
             Self::Workflow { .. } => "temporal",
             Self::Queue { .. } => "toQueue",
+            Self::Email { .. } => "email",
+            Self::Sms { .. } => "sms",
         }
     }
 }
@@ -127,6 +160,12 @@ pub struct SubscriptionReply {
     #[serde(flatten)]
     pub destination: Destination,
     pub copy: bool,
+    /// Given if it delivers as SNS does.
+    pub sns: Option<SnsDelivery>,
+    #[schema(value_type = Option<Object>)]
+    pub filter: Option<Value>,
+    /// Given beside a filter.
+    pub filter_scope: Option<FilterScope>,
     /// Only in the reply to the request that had the server make it.
     pub secret: Option<Secret>,
     /// Until when the secret before the last rotation signs too.
@@ -160,6 +199,8 @@ pub struct SubscriptionStatus {
     pub delivered: u64,
     /// Failed attempts since the server started.
     pub failed: u64,
+    /// Messages that its filter did not take, since the server started.
+    pub passed_over: u64,
     pub last_error: Option<String>,
     pub last_error_at: Option<Timestamp>,
 }
@@ -174,6 +215,8 @@ pub enum SubscriptionState {
     Paused,
     /// Its target cannot be reached. Messages wait, and spend no attempts.
     Down,
+    /// Its endpoint has not confirmed it, or has unsubscribed. It gets no copies.
+    Pending,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]

@@ -62,7 +62,7 @@ async fn a_body_with_many_copies_costs_its_own_bytes_once() {
     let topic = rig.queue("topic", QueueType::Broadcast).await;
     for number in 0..30 {
         let name = format!("s{number}");
-        let link = Link { name: name.parse().unwrap(), backlog: name.parse().ok(), to: None, held: false };
+        let link = Link::new(name.parse().unwrap(), name.parse().ok(), None);
         rig.store.subscribe(&topic, link, String::new(), None).await.unwrap();
     }
     rig.scatter(&topic, 64).await;

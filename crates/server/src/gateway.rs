@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use ackq_aws::{SqsApi, SqsOptions, StsApi};
+use ackq_aws::{AwsService, SnsApi, SqsApi, SqsOptions, StsApi};
 use ackq_service::{Client, Service, pause};
 use bytes::Bytes;
 use http::header::{CONNECTION, CONTENT_TYPE, HeaderName, HeaderValue};
@@ -18,7 +18,7 @@ use crate::guard::Guard;
 use crate::secure_routes::SecureRoutes;
 use crate::transport::{Overdraft, Response, Upload};
 use crate::ui::{Sampler, Ui};
-use crate::{BindError, Bounds, Options};
+use crate::{Bounds, Options};
 
 const AMZ_TARGET: HeaderName = HeaderName::from_static("x-amz-target");
 
@@ -32,14 +32,15 @@ pub(crate) struct Gateway {
     secure_routes: SecureRoutes,
     api: Api,
     sqs: SqsApi,
+    sns: SnsApi,
     sts: StsApi,
 }
 
 impl Gateway {
-    pub fn new(service: Service, options: &Options, bounds: Bounds) -> Result<Self, BindError> {
+    pub fn new(service: Service, guard: Guard, options: &Options, bounds: Bounds) -> Self {
         let overdraft = Arc::<Overdraft>::default();
-        Ok(Self {
-            guard: Guard::new(options)?,
+        Self {
+            guard,
             cors: Cors(options.allow_origin.clone()),
             secure_routes: SecureRoutes::new(options),
             api: Api::new(service.clone(), bounds, overdraft.clone()),
@@ -51,12 +52,13 @@ impl Gateway {
                     is_strict: options.sqs_strict,
                 },
             ),
+            sns: SnsApi::new(service.clone(), options.scheme()),
             sts: StsApi::new(service.clone()),
             sampler: Sampler::new(),
             service,
             bounds,
             overdraft,
-        })
+        }
     }
 
     pub async fn handle(&self, request: Request<Incoming>, client: &Client) -> Response {
@@ -65,17 +67,17 @@ impl Gateway {
         let is_crowded = || self.service.open_connections() > self.bounds.memory.roomy_connections;
         let mut upload = Upload::new(body, self.bounds.stall, is_crowded);
         self.sampler.wake();
-        let is_action = is_sqs_action(&head);
+        let is_action = is_aws_action(&head);
         let mut response = if !is_action && Ui::owns(&head) {
             Box::pin(self.ui().handle(head, &mut upload, client)).await
         } else {
-            let (is_sqs, origin) =
+            let (is_aws, origin) =
                 (is_action || !Api::owns(head.uri.path()), self.cors.origin_of(&head.headers));
-            let mut response = match (is_sqs, self.guard.check_call(&head.headers, origin.is_some())) {
+            let mut response = match (is_aws, self.guard.check_call(&head.headers, origin.is_some())) {
                 (_, Ok(())) if origin.is_some() && cors::is_preflight(&head) => {
                     cors::answer_preflight(&head.headers)
                 }
-                (true, Ok(())) => self.handle_sqs(head, &mut upload, client).await.map(Either::Left),
+                (true, Ok(())) => self.handle_aws(head, &mut upload, client).await.map(Either::Left),
                 (true, Err(error)) => SqsApi::refuse(&head, error).map(Either::Left),
                 (false, Ok(())) => self.api.handle(head, &mut upload, client).await,
                 (false, Err(error)) => Api::refuse(head, error),
@@ -99,7 +101,7 @@ impl Gateway {
         Ui { service, api, guard, sampler, overdraft }
     }
 
-    async fn handle_sqs(
+    async fn handle_aws(
         &self,
         head: Parts,
         upload: &mut Upload,
@@ -110,10 +112,10 @@ impl Gateway {
             Ok(read) => read,
             Err(error) => return SqsApi::refuse(&head, error),
         };
-        let (response, wait) = if StsApi::owns(&head, &body) {
-            Box::pin(self.sts.handle(head, body, client)).await
-        } else {
-            self.sqs.handle(head, body, client).await
+        let (response, wait) = match AwsService::of(&head, &body) {
+            AwsService::Sqs => self.sqs.handle(head, body, client).await,
+            AwsService::Sns => self.sns.handle(head, body, client).await,
+            AwsService::Sts => Box::pin(self.sts.handle(head, body, client)).await,
         };
         drop(share);
         pause(wait).await;
@@ -121,8 +123,8 @@ impl Gateway {
     }
 }
 
-/// Whether the request is for SQS even at one of the server's own paths, as it is for a queue named `metrics` or `ui`.
-fn is_sqs_action(head: &Parts) -> bool {
+/// Whether the request is for one of AWS's services even at one of the server's own paths, as it is for a queue named `metrics` or `ui`.
+fn is_aws_action(head: &Parts) -> bool {
     if head.method == Method::POST && head.headers.contains_key(AMZ_TARGET) {
         return true;
     }

@@ -10,6 +10,7 @@ use socket2::SockRef;
 use tokio::net::{TcpListener, lookup_host};
 
 use crate::gateway::Gateway;
+use crate::guard::Guard;
 use crate::transport::{Acceptor, Tls, TlsError, usable_descriptors};
 use crate::{Bounds, Options};
 
@@ -77,22 +78,25 @@ impl Server {
             }
         }
         bounds.memory.connections = bounds.memory.connections.min(usable_descriptors());
-        let config = Config {
-            root_token: options.token.clone(),
-            is_exposed,
-            has_proxy: options.public_url.is_some(),
-            allow_push_to: options.allow_push_to.clone(),
-            memory: bounds.memory,
-            patience: bounds.stall,
-        };
-        let service = Service::new(store.clone(), config);
-        let gateway = Arc::new(Gateway::new(service, &options, bounds)?);
+        let guard = Guard::new(&options)?;
         let tls = match options.tls.clone() {
             Some(files) => Some(Arc::new(Tls::load(files).await?)),
             None => None,
         };
         let (listener, address) = listen(address).await.map_err(|cause| cannot_listen(&options, cause))?;
-        Ok(Self { listener, url: format!("{}://{address}", options.scheme()), tls, gateway, store })
+        let url = format!("{}://{address}", options.scheme());
+        let config = Config {
+            root_token: options.token.clone(),
+            is_exposed,
+            public_url: options.public_url.clone(),
+            own_url: url.clone(),
+            allow_push_to: options.allow_push_to.clone(),
+            memory: bounds.memory,
+            patience: bounds.stall,
+        };
+        let service = Service::new(store.clone(), config);
+        let gateway = Arc::new(Gateway::new(service, guard, &options, bounds));
+        Ok(Self { listener, url, tls, gateway, store })
     }
 
     pub fn url(&self) -> String {

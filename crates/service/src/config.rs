@@ -9,8 +9,10 @@ pub struct Config {
     pub root_token: Option<String>,
     /// Other machines can reach the server's port.
     pub is_exposed: bool,
-    /// They can reach it through a proxy.
-    pub has_proxy: bool,
+    /// Set if they can reach it through a proxy.
+    pub public_url: Option<String>,
+    /// Of the address that it listens on.
+    pub own_url: String,
     /// Where a project's token may push to, besides public addresses.
     pub allow_push_to: Vec<Allowed>,
     /// The sizes of the pools that projects share.

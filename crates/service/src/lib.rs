@@ -22,6 +22,7 @@ mod scope;
 mod specs;
 mod subscriptions;
 mod tenancy;
+pub mod topics;
 
 use std::borrow::Cow;
 use std::net::IpAddr;
@@ -51,6 +52,7 @@ use self::policy::Policies;
 pub use self::project::Project;
 pub use self::scope::Survey;
 use self::subscriptions::Runners;
+use self::topics::Signer;
 
 /// The SQS access key whose secret is the root token. So is any project's account.
 const ROOT_ACCESS_KEY: &str = "root";
@@ -79,6 +81,10 @@ struct Shared {
     /// Other machines can reach it.
     is_exposed: bool,
     runners: Runners,
+    /// With no slash at its end.
+    public_url: Option<String>,
+    own_url: String,
+    signer: Signer,
     /// What a reset of `default` makes again. It is held throughout, so that one does not undo another's work.
     declared: tokio::sync::Mutex<Vec<QueueSpec>>,
 }
@@ -91,11 +97,11 @@ pub struct AccessKey {
 
 impl Service {
     pub fn new(store: Arc<dyn Store>, config: Config) -> Self {
-        let Config { root_token, is_exposed, has_proxy, allow_push_to, memory, patience } = config;
+        let Config { root_token, is_exposed, public_url, own_url, allow_push_to, memory, patience } = config;
         let budgets = Arc::new(Budgets::new(memory, patience));
         Self(Arc::new(Shared {
             store,
-            is_root_at_risk: (is_exposed || has_proxy)
+            is_root_at_risk: (is_exposed || public_url.is_some())
                 && root_token.as_deref().is_some_and(root_token::can_be_guessed),
             root_token: root_token.map(Box::from),
             directory: Directory::new(budgets.clone()),
@@ -108,6 +114,9 @@ impl Service {
             allow_push_to: allow_push_to.into(),
             is_exposed,
             runners: Runners::default(),
+            public_url: public_url.map(|url| url.trim_end_matches('/').into()),
+            own_url,
+            signer: Signer::new(memory.transit_bytes / 2),
             declared: Default::default(),
         }))
     }

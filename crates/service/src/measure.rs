@@ -8,7 +8,7 @@ use ackq_core::*;
 use super::access::SERVER;
 use super::{Access, Caller, Service, budgets};
 
-const PROTOCOLS: [&str; 2] = ["http", "sqs"];
+const PROTOCOLS: [&str; 3] = ["http", "sqs", "sns"];
 const OPERATIONS: [&str; 4] = ["send", "receive", "settle", "other"];
 
 const STORE_BUDGET: &str = "store_bytes";
@@ -18,6 +18,7 @@ const STALL_POLL: Duration = Duration::from_millis(200);
 pub enum Protocol {
     Http,
     Sqs,
+    Sns,
 }
 
 #[derive(Default)]

@@ -40,9 +40,9 @@ impl Project<'_> {
     }
 }
 
-/// The number of slips between two names, if they are few. Letter case and `.fifo` count for nothing.
+/// The number of slips between two names, if they are few. Letter case, `.fifo` and `.topic` count for nothing.
 fn distance(asked: &str, name: &QueueName) -> Option<usize> {
-    let stem = |text: &str| text.trim_end_matches(".fifo").to_ascii_lowercase();
+    let stem = |text: &str| QueueName::stem(text).to_ascii_lowercase();
     let (asked, name) = (stem(asked), stem(name.as_str()));
     let slips_max = (asked.len() / 3).min(3);
     if asked.len().abs_diff(name.len()) > slips_max {

@@ -1,4 +1,4 @@
-//! Holds requests of either protocol to the `Deny` statements of their queue's SQS policy, if tokens are checked.
+//! Holds requests of any protocol to the `Deny` statements of their queue's or topic's policy, if tokens are checked.
 
 mod action;
 mod denial;
@@ -82,26 +82,41 @@ impl Project<'_> {
 
     pub fn check_policy(&self, action: Action, queue: &Queue) -> Result<()> {
         use Action::*;
-        let Some(text) = queue.settings.sqs.get(SQS_POLICY).filter(|_| self.is_bound_by_policies()) else {
+        let mends =
+            matches!(action, GetQueueUrl | GetQueueAttributes | SetQueueAttributes | RemovePermission);
+        if !queue.name.has_topic_suffix() {
+            self.check_denials("sqs", action.permission(), mends, queue)?;
+        }
+        match action.on_topic().filter(|_| queue.is_broadcast()) {
+            Some(action) => self.check_topic_policy(action, queue),
+            None => Ok(()),
+        }
+    }
+
+    /// `action` is one of SNS's.
+    pub fn check_topic_policy(&self, action: &str, topic: &Queue) -> Result<()> {
+        let mends = matches!(action, "GetTopicAttributes" | "SetTopicAttributes" | "RemovePermission");
+        self.check_denials("sns", action, mends, topic)
+    }
+
+    /// No policy may keep the root from an action that `mends` it.
+    fn check_denials(&self, service: &str, action: &str, mends: bool, queue: &Queue) -> Result<()> {
+        let is_bound = self.is_bound_by_policies() && (self.caller.is_token() || !mends);
+        let Some(text) = queue.settings.sqs.get(SQS_POLICY).filter(|_| is_bound) else { return Ok(()) };
+        let (denials, action) = (self.service.policies.denials(text), format!("{service}:{action}"));
+        let name = queue.name.topic();
+        let Some(denial) = denials.iter().find(|denial| denial.applies(&action, name, self.caller.is_secure))
+        else {
             return Ok(());
         };
-        // No policy may keep the root from mending it.
-        if !self.caller.is_token()
-            && matches!(action, GetQueueUrl | GetQueueAttributes | SetQueueAttributes | RemovePermission)
-        {
-            return Ok(());
-        }
-        let (denials, action) = (self.service.policies.denials(text), action.permission());
-        let applies = |denial: &&Denial| denial.applies(action, queue.name.as_str(), self.caller.is_secure);
-        let Some(denial) = denials.iter().find(applies) else { return Ok(()) };
         let detail = match &denial.unknown_part {
             Some(part) => format!(
                 ", since ackq cannot evaluate a Deny with {part}; the root token can set another Policy"
             ),
-            None if !denial.applies(action, queue.name.as_str(), true) => " without TLS".into(),
+            None if !denial.applies(&action, name, true) => " without TLS".into(),
             None => String::new(),
         };
-        let text = format!("the SQS policy of the queue \"{}\" denies sqs:{action}{detail}", queue.name);
-        Err(Error::new(ErrorCode::Forbidden, text))
+        let owner = if service == "sqs" { "SQS policy of the queue" } else { "policy of the topic" };
+        Err(Error::new(ErrorCode::Forbidden, format!("the {owner} \"{name}\" denies {action}{detail}")))
     }
 }

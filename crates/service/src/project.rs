@@ -7,6 +7,7 @@ use futures_util::{FutureExt, StreamExt, stream};
 use serde_json::json;
 use uuid::Uuid;
 
+use super::access::SERVER;
 use super::audit::changed_fields;
 use super::directory::Tenant;
 use super::{Access, Caller, Client, Shared};
@@ -23,6 +24,22 @@ pub struct Project<'a> {
     pub(super) caller: &'a Caller,
     /// Whose connection the reply goes to.
     pub(super) client: Option<&'a Client>,
+}
+
+/// A project, for work that outlasts the request that started it.
+pub(super) struct OwnedProject {
+    service: Arc<Shared>,
+    tenant: Arc<Tenant>,
+}
+
+impl OwnedProject {
+    pub fn of(project: &Project<'_>) -> Self {
+        Self { service: project.service.clone(), tenant: Arc::clone(&project.tenant) }
+    }
+
+    pub fn borrow(&self) -> Project<'_> {
+        Project { service: &self.service, tenant: Cow::Borrowed(&self.tenant), caller: &SERVER, client: None }
+    }
 }
 
 impl Project<'_> {
@@ -155,14 +172,16 @@ impl Project<'_> {
     pub async fn receive(&self, queue: &Queue, request: &Receive) -> Result<Vec<Message>> {
         let request = &Receive { memory: Some(self.reply_memory()), ..request.clone() };
         let claim = self.service.store.receive(queue, request);
-        if request.wait.map_or(queue.settings.wait_seconds == 0, |wait| wait.is_zero()) {
-            return claim.await;
-        }
-        tokio::select! {
-            biased;
-            messages = self.caller.until_revoked(claim) => messages,
-            _ = self.service.stopping.wait() => Ok(Vec::new()),
-        }
+        let mut messages = if request.wait.map_or(queue.settings.wait_seconds == 0, |wait| wait.is_zero()) {
+            claim.await?
+        } else {
+            tokio::select! {
+                biased;
+                messages = self.caller.until_revoked(claim) => messages?,
+                _ = self.service.stopping.wait() => Vec::new(),
+            }
+        };
+        self.present(&mut messages).await.map(|()| messages)
     }
 
     pub async fn settle(&self, handles: &[Handle], how: &Settlement) -> Result<Vec<Failure>> {
@@ -178,7 +197,8 @@ impl Project<'_> {
         // In this order, so that a peek which waits for its turn keeps no memory from receivers.
         let (_turn, memory) = (self.tenant.accounts.scan().await?, self.reply_memory());
         memory.cover(limits::BATCH_BYTES_MAX as u64).await?;
-        self.service.store.peek(queue, filter, cursor).await
+        let mut peeked = self.service.store.peek(queue, filter, cursor).await?;
+        self.present(&mut peeked.messages).await.map(|()| peeked)
     }
 
     pub async fn summarize(&self, queue: &Queue, filter: &Filter) -> Result<Summary> {

@@ -44,13 +44,13 @@ impl Token {
         self.matches(queue.owner.as_ref().map_or(&queue.name, |owner| &owner.queue).as_str())
     }
 
-    /// How the names of its queues start. A backlog is named after its queue's ID, or its name without `.fifo`.
+    /// How the names of its queues start. A backlog is named after its queue's ID, or its name's stem.
     fn name_starts(&self, with_backlogs: bool) -> Vec<&str> {
         let prefixes = self.document.queues.iter().map(QueuePattern::prefix);
         if !with_backlogs {
             return prefixes.collect();
         }
-        prefixes.map(|prefix| prefix.trim_end_matches(".fifo")).chain([QUEUE_ID_START]).collect()
+        prefixes.map(QueueName::stem).chain([QUEUE_ID_START]).collect()
     }
 
     /// What a look-up tells this token. Outside its queues, that is the same whether there is one or not.

@@ -1,10 +1,12 @@
 //! Makes, changes and describes subscriptions.
 
+mod destination;
 mod document;
-mod ends;
 mod forwarder;
 mod reports;
 mod runners;
+mod source;
+mod target;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -14,7 +16,8 @@ use ackq_core::snapshot::{Item, Items};
 use ackq_core::*;
 use futures_util::StreamExt;
 
-use self::document::{Reach, SubscriptionDocument, new_secret};
+pub(super) use self::document::SubscriptionDocument;
+use self::document::{Reach, new_secret};
 use self::runners::Counted;
 pub(super) use self::runners::Runners;
 use super::access::Who;
@@ -23,7 +26,7 @@ use super::project::UPDATE_ATTEMPTS_MAX;
 use super::{Access, Project};
 
 /// A subscription, and the text that it was read from.
-struct Found {
+pub(super) struct Found {
     document: SubscriptionDocument,
     text: String,
 }
@@ -36,9 +39,9 @@ impl Project<'_> {
         spec: &SubscriptionSpec,
     ) -> Result<(SubscriptionReply, bool)> {
         let spec = &self.resolved(queue.kind, spec).await?;
-        let mut document = self.plan_subscription(&queue.name, spec)?;
+        let mut document = self.plan_subscription(queue, spec)?;
         if !queue.links.iter().any(|link| link.name == document.name) {
-            let made = (document.is_webhook() && spec.secret.is_none()).then(new_secret);
+            let made = (document.has_secret() && spec.secret.is_none()).then(new_secret);
             document.secret = document.secret.or(made.clone());
             if spec.copy == Some(true) {
                 document.backlog = Some(self.backlog_name(queue, &document.name).await?);
@@ -82,7 +85,7 @@ impl Project<'_> {
         queue: &Queue,
         spec: &SubscriptionSpec,
     ) -> Result<Link> {
-        let mut document = self.plan_subscription(&queue.name, spec)?;
+        let mut document = self.plan_subscription(queue, spec)?;
         if queue.link(document.name.as_str()).is_some() {
             document =
                 self.find_subscription(queue, document.name.as_str()).await?.document.redeclared(spec)?;
@@ -92,20 +95,28 @@ impl Project<'_> {
     }
 
     /// A new subscription, checked as far as that needs no store.
-    fn plan_subscription(&self, queue: &QueueName, spec: &SubscriptionSpec) -> Result<SubscriptionDocument> {
+    pub(super) fn plan_subscription(
+        &self,
+        queue: &Queue,
+        spec: &SubscriptionSpec,
+    ) -> Result<SubscriptionDocument> {
+        if spec.sms.is_some() && self.service.root_token.is_some() {
+            let text = "ackq sends no SMS, so a server that checks tokens refuses a subscription by SMS";
+            return Err(Error::invalid(text).in_field("sms"));
+        }
         let document = SubscriptionDocument::new(queue, spec, self.reach(), self.service.store.now())?;
         self.check_target(&document).map(|()| document)
     }
 
     fn check_target(&self, document: &SubscriptionDocument) -> Result<()> {
-        let target = ends::target(self, document, &Arc::default());
+        let target = target::target(self, document, &Arc::default());
         target.map(drop).map_err(|error| error.in_field(document.destination.field()))
     }
 
     pub async fn subscriptions(&self, queue: &Queue) -> Result<Vec<SubscriptionReply>> {
         let mut replies = Vec::new();
-        for (_, text) in self.subscription_texts(queue).await? {
-            replies.push(self.describe(queue, SubscriptionDocument::parse(&text)?).await?);
+        for document in self.subscription_documents(queue).await? {
+            replies.push(self.describe(queue, document).await?);
         }
         Ok(replies)
     }
@@ -182,6 +193,16 @@ impl Project<'_> {
         name: &str,
         change: impl Fn(&SubscriptionDocument) -> Result<SubscriptionDocument>,
     ) -> Result<SubscriptionReply> {
+        self.describe(queue, self.change_document(queue, name, change).await?).await
+    }
+
+    /// `change` is asked again if someone else got there first.
+    pub(super) async fn change_document<E: From<Error>>(
+        &self,
+        queue: &Queue,
+        name: &str,
+        change: impl Fn(&SubscriptionDocument) -> Result<SubscriptionDocument, E>,
+    ) -> Result<SubscriptionDocument, E> {
         for _ in 0..UPDATE_ATTEMPTS_MAX {
             let found = self.find_subscription(queue, name).await?;
             let mut changed = change(&found.document)?;
@@ -200,11 +221,11 @@ impl Project<'_> {
             };
             match outcome {
                 Err(error) if error.code == ErrorCode::Conflict => {}
-                Err(error) => return Err(error),
-                Ok(()) => return self.describe(queue, changed).await,
+                Err(error) => return Err(error.into()),
+                Ok(()) => return Ok(changed),
             }
         }
-        Err(Error::new(ErrorCode::Conflict, "others keep changing this subscription; try again"))
+        Err(Error::new(ErrorCode::Conflict, "others keep changing this subscription; try again").into())
     }
 
     /// A project's token may pace a push that the operator made, but not decide where or what it sends: the target may
@@ -214,25 +235,30 @@ impl Project<'_> {
         before: &SubscriptionDocument,
         after: &SubscriptionDocument,
     ) -> Result<()> {
+        self.check_sns_reach(Some(before), after).await?;
         if let Destination::Queue { to_queue } = &after.destination {
-            return if after.options.paused { Ok(()) } else { self.check_reaches(to_queue).await };
+            let is_held_back =
+                after.options.paused && (&before.filter, &before.sns) == (&after.filter, &after.sns);
+            return if is_held_back { Ok(()) } else { self.check_reaches(to_queue).await };
         }
         let is_same_push = before.destination == after.destination
             && before.headers == after.headers
             && before.tls == after.tls
-            && before.secret == after.secret;
+            && before.secret == after.secret
+            && before.filter == after.filter
+            && before.link().subscriber == after.link().subscriber;
         if is_same_push || self.may_retarget(before) {
             return Ok(());
         }
         let text = format!(
             "the server's operator set where the subscription \"{}\" pushes, so only the root token may change its \
-             target, headers, secret or certificates; make another subscription instead",
+             target, headers, secret, certificates or filter; make another subscription instead",
             before.name
         );
         Err(Error::new(ErrorCode::Forbidden, text))
     }
 
-    fn may_retarget(&self, document: &SubscriptionDocument) -> bool {
+    pub(super) fn may_retarget(&self, document: &SubscriptionDocument) -> bool {
         self.caller.permit(Access::Administer).is_ok()
             && (document.reach != Reach::Operator || self.reach() == Reach::Operator)
     }
@@ -256,7 +282,7 @@ impl Project<'_> {
         items.map(move |item| item.and_then(confine)).boxed()
     }
 
-    async fn keep(
+    pub(super) async fn keep(
         &self,
         queue: &Queue,
         document: &SubscriptionDocument,
@@ -269,6 +295,10 @@ impl Project<'_> {
                 .detail(changed_fields(&serde_json::json!(before), &serde_json::json!(document))),
             None => self.audit("subscription.create", subject).detail(document.target_for_log()),
         };
+        if document.sns.as_ref().is_some_and(|sns| !sns.is_raw) {
+            // Now, since a receive must work on a store that is full or frozen.
+            self.service.signer.key(&*self.service.store).await?;
+        }
         let expected = replaced.map(|found| found.text.as_str());
         let stored = self.service.store.subscribe(queue, document.link(), document.to_text(), expected);
         self.service.following(audit.of(stored)).await
@@ -296,8 +326,8 @@ impl Project<'_> {
     }
 
     /// `QUEUE--NAME`, with the queue's ID for its name if that would be too long or is taken.
-    async fn backlog_name(&self, queue: &Queue, name: &SubscriptionName) -> Result<QueueName> {
-        let plain = format!("{}--{name}", queue.name.as_str().trim_end_matches(".fifo"));
+    pub(super) async fn backlog_name(&self, queue: &Queue, name: &SubscriptionName) -> Result<QueueName> {
+        let plain = format!("{}--{name}", QueueName::stem(queue.name.as_str()));
         if plain.len() + "-dead".len() <= NAME_CHARS_MAX {
             let plain: QueueName = plain.parse()?;
             let dead = plain.dead_letter_name(false)?;
@@ -321,6 +351,26 @@ impl Project<'_> {
         let found = self.subscription_texts(queue).await?.into_iter().find(|(found, _)| found == name);
         let (_, text) = found.ok_or_else(|| Error::subscription_not_found(queue, name))?;
         Ok(Found { document: SubscriptionDocument::parse(&text)?, text })
+    }
+
+    /// By name.
+    pub(super) async fn subscription_documents(&self, queue: &Queue) -> Result<Vec<SubscriptionDocument>> {
+        self.subscription_texts(queue)
+            .await?
+            .iter()
+            .map(|(_, text)| SubscriptionDocument::parse(text))
+            .collect()
+    }
+
+    pub(super) async fn subscription_document(
+        &self,
+        queue: &Queue,
+        name: &SubscriptionName,
+    ) -> Result<Option<SubscriptionDocument>> {
+        match self.find_subscription(queue, name.as_str()).await {
+            Err(error) if error.code == ErrorCode::SubscriptionNotFound => Ok(None),
+            found => Ok(Some(found?.document)),
+        }
     }
 
     async fn describe(&self, queue: &Queue, document: SubscriptionDocument) -> Result<SubscriptionReply> {
@@ -355,6 +405,7 @@ impl Project<'_> {
             dead_letters,
             delivered: progress.delivered + stats.passed_on,
             failed: progress.failed,
+            passed_over: stats.passed_over,
             last_error: progress.last_error,
             last_error_at: progress.last_error_at,
         };
@@ -362,7 +413,10 @@ impl Project<'_> {
             && self.queue_named(to_queue).await?.is_none()
         {
             (status.state, status.last_error) =
-                (SubscriptionState::Down, Some(forwarder::missing_target(to_queue)));
+                (SubscriptionState::Down, Some(forwarder::missing_target(to_queue, document.sns.is_some())));
+        }
+        if document.is_pending() {
+            status.state = SubscriptionState::Pending;
         }
         if document.options.paused || source.settings.paused {
             status.state = SubscriptionState::Paused;

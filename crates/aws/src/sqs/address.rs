@@ -1,7 +1,8 @@
 //! The two ways in which SQS names a queue: by URL and by ARN.
 
 use super::dialect::SQS;
-use crate::arn::Arn;
+use ackq_core::QueueName;
+use ackq_core::arn::Arn;
 
 /// What other stand-ins for SQS have in a URL in place of an account.
 const NO_ACCOUNT: &str = "queue";
@@ -40,4 +41,10 @@ impl<'a> Address<'a> {
 /// Reads the ARN of a queue.
 pub fn queue_arn(text: &str) -> Option<Arn<'_>> {
     Arn::parse(text).filter(|arn| arn.service == SQS.name)
+}
+
+/// The same, and its name, if a queue of SQS can have that.
+pub fn queue_named_by(text: &str) -> Option<(Arn<'_>, QueueName)> {
+    let arn = queue_arn(text)?;
+    Some((arn, arn.name.parse().ok().filter(|name: &QueueName| !name.has_topic_suffix())?))
 }

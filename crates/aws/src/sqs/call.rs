@@ -11,15 +11,11 @@ use http::request::Parts;
 
 use super::SqsApi;
 use super::address::Address;
-use super::charset::is_label;
 use super::dialect::SQS;
-use super::fault::{Fault, Result, echo};
-use crate::arn::Arn;
+use super::fault::{Fault, Result};
 use crate::auth;
 use crate::input::Input;
-use crate::sigv4::Signature;
-
-const REGION_DEFAULT: &str = "us-east-1";
+use ackq_core::arn::{Arn, REGION_DEFAULT};
 
 pub struct Call<'a> {
     pub api: &'a SqsApi,
@@ -54,30 +50,20 @@ impl<'a> Call<'a> {
         self.admitted(auth::own_project(&self.api.service, self.caller, self.head).await?)
     }
 
-    /// On a server that checks no tokens, an account that no project has means `default`.
     async fn project_of(&self, account: &str) -> Result<Option<Project<'a>>> {
-        let service = &self.api.service;
-        let found = service.project_of_account(self.caller, account).await?;
-        Ok(found
-            .or_else(|| (!self.caller.identity().tokens_checked).then(|| service.own_project(self.caller))))
+        auth::project_of(&self.api.service, self.caller, account).await
     }
 
     pub async fn is_account_of(&self, project: &Project<'_>, account: &str) -> Result<bool> {
         Ok(self.project_of(account).await?.is_some_and(|found| found.name() == project.name()))
     }
 
-    /// Adds the account to a fault, if it stands for no project. A token learns nothing of other projects.
+    /// Adds the account to a fault, if it stands for no project.
     pub async fn blame_account(&self, account: &str, fault: Fault) -> Result<Fault> {
         if self.project_of(account).await?.is_some() {
             return Ok(fault);
         }
-        let account = echo(account);
-        Ok(fault.because(&if self.caller.is_token() {
-            let own = self.api.service.own_project(self.caller);
-            format!("These credentials are for the account {}, not {account}.", own.account())
-        } else {
-            format!("No project has the account {account}.")
-        }))
+        Ok(fault.because(&auth::no_such_account(&self.api.service, self.caller, account)))
     }
 
     /// A request counts toward the rate of the first project that it names.
@@ -122,7 +108,8 @@ impl<'a> Call<'a> {
         };
         match project.queue(address.name).await {
             // The service also finds a queue by its ID, which in SQS is just a name that nothing has.
-            Ok(queue) => Ok((queue.name.as_str() == address.name).then_some(Target { project, queue })),
+            Ok(queue) if queue.name.as_str() != address.name || queue.name.has_topic_suffix() => Ok(None),
+            Ok(queue) => Ok(Some(Target { project, queue })),
             Err(error) if error.code == ErrorCode::QueueNotFound => Ok(None),
             Err(error) => Err(error.into()),
         }
@@ -139,9 +126,10 @@ impl<'a> Call<'a> {
 
     /// Makes ARNs in the region that the request was signed for, which is the one that its client expects.
     pub fn arns(&self, project: &Project<'_>) -> Arns {
-        let signature = Signature::read(self.head).ok();
-        let region = signature.as_ref().and_then(Signature::region).filter(|region| is_label(region));
-        Arns { region: region.unwrap_or(REGION_DEFAULT).into(), account: project.account().into() }
+        Arns {
+            region: auth::region(self.head).unwrap_or(REGION_DEFAULT.into()),
+            account: project.account().into(),
+        }
     }
 }
 

@@ -22,23 +22,30 @@ pub fn take_priority(attributes: &mut Attributes, queue: &Queue) -> Result<Optio
     };
     let priority: Priority =
         text.parse().map_err(|_| refusal(&format!("be a whole number from 1 to 9, not {}", echo(text))))?;
-    if queue.is_fifo() && !priority.is_default() {
+    if queue.is_sequenced() && !priority.is_default() {
         return Err(refusal("be 5 or left out, since a FIFO queue keeps its order"));
     }
     Ok(Some(priority))
 }
 
-/// The attribute's, which is this message's own, or else the request's. The attribute stays if there is room, as on
-/// AWS. A value that is malformed is ignored, as the recommendation says.
+/// The attribute's, which is this message's own, or else the request's. A value that is malformed is ignored, as the
+/// recommendation says.
+pub fn traceparent(attributes: &Attributes, headers: &HeaderMap) -> Option<ByteString> {
+    let of_request = || headers.get(TRACEPARENT)?.to_str().ok().filter(|text| is_traceparent(text));
+    own_traceparent(attributes).or_else(of_request).map(ByteString::from)
+}
+
+/// The same. The attribute stays if there is room, as on AWS.
 pub fn take_traceparent(attributes: &mut Attributes, headers: &HeaderMap) -> Option<ByteString> {
-    let valid = |text: &str| is_traceparent(text).then(|| ByteString::from(text));
-    let Some(own) = attributes.get(TRACEPARENT).and_then(Attribute::text).and_then(valid) else {
-        return valid(headers.get(TRACEPARENT)?.to_str().ok()?);
-    };
-    if attributes.len() > ATTRIBUTES_MAX {
+    let found = traceparent(attributes, headers);
+    if attributes.len() > ATTRIBUTES_MAX && own_traceparent(attributes).is_some() {
         attributes.remove(TRACEPARENT);
     }
-    Some(own)
+    found
+}
+
+fn own_traceparent(attributes: &Attributes) -> Option<&str> {
+    attributes.get(TRACEPARENT)?.text().filter(|text| is_traceparent(text))
 }
 
 /// Adds them to a received message. The trace context goes only to a caller that `names` it, since a sender's HTTP

@@ -3,7 +3,7 @@
 use ackq_core::limits::ID_CHARS_MAX;
 
 use super::fault::{Fault, Result};
-pub use crate::xml::{first_forbidden, replace_forbidden};
+pub use crate::xml::{first_forbidden, is_label, replace_forbidden};
 
 const ALLOWED: &str = "#x9 | #xA | #xD | #x20 to #xD7FF | #xE000 to #xFFFD | #x10000 to #x10FFFF";
 
@@ -25,10 +25,4 @@ pub fn check_id(parameter: &str, id: Option<&str>) -> Result<()> {
         }
         _ => Ok(()),
     }
-}
-
-/// Whether this can be a batch entry's ID or a permission's label.
-pub fn is_label(text: &str) -> bool {
-    (1..=80).contains(&text.len())
-        && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
 }

@@ -9,7 +9,7 @@ use super::address::{Address, queue_arn};
 use super::call::{Arns, Call};
 use super::fault::{Fault, Result, echo};
 use super::queue_attributes::keep;
-use crate::arn::Arn;
+use ackq_core::arn::Arn;
 
 pub const REDRIVE_POLICY: &str = "RedrivePolicy";
 pub const ALLOW_POLICY: &str = "RedriveAllowPolicy";

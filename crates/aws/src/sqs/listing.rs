@@ -23,8 +23,9 @@ struct Request {
 
 pub async fn list_queues(call: &Call<'_>, reply: &mut Reply) -> Result<()> {
     let mut request: Request = call.input.read()?;
+    let prefix = request.queue_name_prefix.take().unwrap_or_default();
     let listing =
-        Listing { prefix: request.queue_name_prefix.take().unwrap_or_default(), ..Listing::default() };
+        Listing { prefix, only: Some(|queue| !queue.name.has_topic_suffix()), ..Listing::default() };
     request
         .page(call, &call.own_project().await?, listing)
         .await?

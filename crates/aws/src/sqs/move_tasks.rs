@@ -10,8 +10,8 @@ use serde_json::json;
 use super::address::{Address, queue_arn};
 use super::call::{Call, Target};
 use super::fault::{Fault, NO_QUEUE, NO_RESOURCE, Result, required, within};
-use crate::arn::Arn;
 use crate::reply::{Names, Reply};
+use ackq_core::arn::Arn;
 
 const RATE_MAX: u32 = 500;
 

@@ -10,8 +10,8 @@ use super::call::Call;
 use super::charset::is_label;
 use super::fault::{Fault, OVER_LIMIT, Result, required};
 use super::queue_attributes::{given, keep};
-use crate::arn::is_account;
 use crate::input::{Few, Pair};
+use ackq_core::arn::is_account;
 
 pub const POLICY: &str = ackq_core::SQS_POLICY;
 
@@ -198,6 +198,6 @@ pub async fn remove_permission(call: &Call<'_>) -> Result<()> {
     target.update(remove).await.map(drop)
 }
 
-fn string_or_list(items: Vec<String>) -> Value {
+pub fn string_or_list(items: Vec<String>) -> Value {
     if let [only] = &items[..] { json!(only) } else { json!(items) }
 }

@@ -36,7 +36,7 @@ pub async fn create_queue(call: &Call<'_>, reply: &mut Reply) -> Result<()> {
     let asks_fifo = asks_fifo.transpose()?;
     let bad_name = || Fault::invalid(if asks_fifo == Some(true) { FIFO_NAME_RULE } else { NAME_RULE });
     let name = request.queue_name.ok_or_else(|| Fault::invalid(NO_NAME))?;
-    let name: QueueName = name.parse().map_err(|_| bad_name())?;
+    let name = name.parse().ok().filter(|name: &QueueName| !name.has_topic_suffix()).ok_or_else(bad_name)?;
 
     let project = call.own_project().await?;
     let existing =

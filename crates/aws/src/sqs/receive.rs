@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use ackq_core::limits::{VISIBILITY_SECONDS_MAX, WAIT_SECONDS_MAX};
 use ackq_core::{Attribute, Message, Receive};
+use ackq_service::topics::sequence_number;
 use base64::display::Base64Display;
 use base64::engine::general_purpose::STANDARD;
 use serde::Deserialize;
@@ -16,7 +17,6 @@ use super::charset::{self, replace_forbidden};
 use super::digest::Digest;
 use super::fault::{Result, within};
 use super::message_attributes::TRACE_HEADER;
-use super::send::sequence_number;
 use crate::input::{Few, Text};
 use crate::reply::{Names, Reply};
 

@@ -3,6 +3,7 @@
 use ackq_core::limits::{ATTRIBUTES_MAX, MESSAGE_BYTES_MAX, ORIGIN_BYTES_MAX};
 use ackq_core::{Admitted, Batch, NewMessage, Origin, Queue, Sent};
 use ackq_service::Action;
+use ackq_service::topics::sequence_number;
 use bytestring::ByteString;
 use http::HeaderName;
 use serde::Deserialize;
@@ -16,7 +17,7 @@ use crate::input::{Content, Text};
 use crate::reply::Reply;
 
 pub const DELAY_SECONDS_MAX: u32 = 900;
-const TRACE_ID: HeaderName = HeaderName::from_static("x-amzn-trace-id");
+pub const TRACE_ID: HeaderName = HeaderName::from_static("x-amzn-trace-id");
 const WRONG_QUEUE_TYPE: &str = "The request include parameter that is not valid for this queue type";
 
 /// A single send, which has `queue_url`, or an entry of a batch, which has `id`.
@@ -188,7 +189,7 @@ impl Outgoing<'_> {
             group_id: self.message_group_id.map(Into::into),
             dedup_id: self.message_deduplication_id.map(Into::into),
             // A message with no sender reads back as sent by its account, so that costs no storage.
-            origin: Origin { sender: None, trace_header: trace_header.map(ByteString::from) },
+            origin: Origin { trace_header: trace_header.map(ByteString::from), ..Origin::default() },
             ..NewMessage::default()
         };
         let admitted = match &call.api.waiting {
@@ -221,9 +222,4 @@ fn write_sent(reply: &mut Reply, sent: &Sent, digests: &Digests) {
     if let Some(seq) = sent.seq {
         reply.plain("SequenceNumber", sequence_number(seq));
     }
-}
-
-/// Always 20 digits with no leading zero, as on AWS, so that it sorts alike as text and as a number.
-pub fn sequence_number(seq: u64) -> u128 {
-    10_u128.pow(19) + u128::from(seq)
 }

@@ -52,7 +52,7 @@ pub async fn list_queue_tags(call: &Call<'_>, reply: &mut Reply) -> Result<()> {
 
 pub fn merge(tags: &[Pair<String>], queue: &QueueName, settings: &mut Settings) -> Result<()> {
     for Pair(key, value) in tags {
-        check(key, value)?;
+        check_tag(key, value)?;
         settings.tags.insert(key.clone(), value.clone());
     }
     if settings.tags.len() > TAGS_MAX {
@@ -61,7 +61,7 @@ pub fn merge(tags: &[Pair<String>], queue: &QueueName, settings: &mut Settings) 
     Ok(())
 }
 
-fn check(key: &str, value: &str) -> Result<()> {
+pub fn check_tag(key: &str, value: &str) -> Result<()> {
     let is_allowed =
         |letter: char| letter.is_alphanumeric() || letter.is_whitespace() || "_.:/=+-@".contains(letter);
     let complaint = if !(1..=TAG_KEY_CHARS_MAX).contains(&key.chars().count()) {

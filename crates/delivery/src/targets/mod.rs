@@ -3,6 +3,7 @@
 mod command;
 mod headers;
 mod signature;
+mod sns;
 mod webhook;
 mod websocket;
 mod workflow;
@@ -13,6 +14,9 @@ use ackq_core::Result;
 pub use command::Command;
 use http::HeaderMap;
 pub use signature::SigningKey;
+pub use sns::{
+    SNS_MESSAGE_ID, SNS_MESSAGE_TYPE, SNS_RAW_DELIVERY, SNS_SUBSCRIPTION_ARN, SNS_TOPIC_ARN, SnsWebhook,
+};
 pub use webhook::Webhook;
 pub use websocket::WebSocket;
 pub use workflow::{Workflow, WorkflowSpec};

@@ -109,6 +109,7 @@ pub fn message(slot: &Slot, content: Content, kind: QueueType) -> Message {
         last_error: slot.reason().map(|reason| reason.to_string()),
         first_received_at: if_set(slot.first_received_at),
         origin: content.origin,
+        subscriber: slot.subscriber().cloned(),
     }
 }
 
@@ -131,6 +132,8 @@ pub fn stored_message(slot: &Slot, content: Option<Content>) -> StoredMessage {
         replay: slot.is_replay(),
         sender: content.origin.sender,
         trace_header: content.origin.trace_header,
+        publication: content.origin.publication,
+        subscriber: slot.subscriber().cloned(),
         sent_at: slot.sent_at,
         aged_from: (slot.aged_from != slot.sent_at).then_some(slot.aged_from),
         hidden_until: if_set(slot.visible_at),

@@ -11,6 +11,7 @@ mod group_depths;
 mod keys;
 mod listen;
 mod maintenance;
+mod preparation;
 mod pressure;
 mod receive;
 pub(crate) mod recovery;

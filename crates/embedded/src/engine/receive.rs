@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ackq_core::{Message, Queue, Receive, Result, Settlement};
+use ackq_core::{Message, Queue, Receive, Result, Settlement, Verdicts};
 use tokio::time::{Instant, timeout_at};
 
 use super::bodies;
@@ -137,7 +137,7 @@ impl Drop for Held<'_> {
                 self.claim.slots.iter().map(|slot| self.claim.handle(self.queue.id, slot)).collect();
             if state.may_maintain() {
                 let release = Settlement::Release { reason: None, delay_seconds: Some(0), counted: false };
-                _ = state.rules.settle(&self.queue.project, &handles, &release);
+                _ = state.rules.settle(&self.queue.project, &handles, &release, &Verdicts::default());
             }
         });
     }

@@ -120,12 +120,6 @@ impl State {
         Ok(true)
     }
 
-    pub fn need_to_send(&self, batch: &Batch) -> Result<Need> {
-        let routes = self.rules.routes(self.rules.queue(batch.queue())?, false);
-        // One more, for the list of queues in the record.
-        Ok(Need::Grow(own_bytes(batch) + routes.index_bytes() * (batch.messages().len() as u64 + 1)))
-    }
-
     pub fn check_takes_changes(&self) -> Result<()> {
         self.check_open()?;
         if self.frozen {

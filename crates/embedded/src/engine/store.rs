@@ -10,7 +10,7 @@ use uuid::Uuid;
 
 use super::EmbeddedStore;
 use super::space::Need;
-use super::state::{State, own_bytes};
+use super::state::State;
 use crate::log::Name;
 use crate::rules::Growth;
 
@@ -24,7 +24,7 @@ impl Store for EmbeddedStore {
         settings: Settings,
     ) -> Result<Created> {
         // Programs make their queues at each start, which has to work on a full disk too.
-        settings.check(kind)?;
+        settings.check(name, kind)?;
         if let Some(queue) = self.shared.look(|state| Ok(state.rules.named_queue(project, name))).await? {
             return Ok(Created { queue, is_new: false });
         }
@@ -106,12 +106,8 @@ impl Store for EmbeddedStore {
         self.shared.listen(queue)
     }
 
-    async fn send(&self, batch: Batch) -> Result<Vec<Sent>> {
-        let need = if batch.fans_out() {
-            self.shared.lock().need_to_send(&batch)?
-        } else {
-            Need::Grow(own_bytes(&batch))
-        };
+    async fn send(&self, mut batch: Batch) -> Result<Vec<Sent>> {
+        let need = self.shared.prepare_send(&mut batch)?;
         let send = |State { rules, log_buffer, .. }: &mut State| {
             rules.send(&batch, |id, message| log_buffer.append_message(id, message))
         };
@@ -137,21 +133,16 @@ impl Store for EmbeddedStore {
     ) -> Result<Vec<Failure>> {
         how.check(handles.len())?;
         let need = if *how == Settlement::Acknowledge { Need::Drain } else { Need::Work };
+        let (outlook, verdicts) = self.shared.prepare_forward(project, how)?;
         self.shared
             .change(need, |state| {
                 let how = &*state.affordable(project, how);
-                let bytes_each = match how {
-                    Settlement::Forward { to, .. } => {
-                        let (routes, _) = state.rules.forward_routes(project, to)?;
-                        if routes.queues() > 1 {
-                            state.rules.check_memory(project, Growth::Work)?;
-                        }
-                        routes.index_bytes()
-                    }
-                    _ => how.reason().map_or(0, str::len) as u64,
-                };
+                if outlook.queues > 1 {
+                    state.rules.check_memory(project, Growth::Work)?;
+                }
+                let bytes_each = outlook.index_bytes + how.reason().map_or(0, str::len) as u64;
                 state.check_index_may_grow(bytes_each * handles.len() as u64)?;
-                state.rules.settle(project, handles, how)
+                state.rules.settle(project, handles, how, &verdicts)
             })
             .await
     }

@@ -44,8 +44,8 @@ impl Timer {
         };
         // Outside the lock, since it may read a time zone's file.
         let mut firing = schedule.fire(&queue, now, is_key_waiting);
+        let need = firing.batch.as_mut().map_or(Ok(Need::Work), |batch| self.0.prepare_send(batch));
         self.0.with(|state| {
-            let need = firing.batch.as_ref().map_or(Ok(Need::Work), |batch| state.need_to_send(batch));
             let mut has_room = need.and_then(|need| state.admits(need));
             if let Err(refusal) = &has_room {
                 firing = schedule.refused(refusal, now);

@@ -1,6 +1,8 @@
 //! The part of a message that never changes, as the payload of its blob.
 
-use ackq_core::{Attribute, Attributes, MessageId, NewMessage, Origin};
+use std::sync::Arc;
+
+use ackq_core::{Attribute, Attributes, MessageId, NewMessage, Origin, Publication};
 use bytes::Bytes;
 use bytestring::ByteString;
 use serde::{Deserialize, Serialize};
@@ -20,6 +22,7 @@ enum Extras<'a, Text> {
     Labels(#[serde(borrow)] Labels<'a, Text>),
     /// With the key and the trace context.
     All(#[serde(borrow)] Labels<'a, Text>, Option<Text>, Option<Text>),
+    Published(#[serde(borrow)] Labels<'a, Text>, Option<Text>, Option<Text>, Arc<Publication>),
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -47,6 +50,9 @@ impl<'a> Envelope<'a, &'a str> {
         };
         let any = !labels.attributes.is_empty() || texts(message).any(|text| text.is_some());
         let extras = match (message.key.as_deref(), message.traceparent.as_deref()) {
+            (key, traceparent) if let Some(publication) = &message.origin.publication => {
+                Extras::Published(labels, key, traceparent, publication.clone())
+            }
             _ if !any => Extras::None,
             (None, None) => Extras::Labels(labels),
             (key, traceparent) => Extras::All(labels, key, traceparent),
@@ -59,6 +65,7 @@ impl<'a> Envelope<'a, &'a str> {
         48 + message.size()
             + 7 * message.attributes.len()
             + texts(message).flatten().map(str::len).sum::<usize>()
+            + message.origin.publication.as_ref().map_or(0, |publication| 80 + publication.label_bytes())
     }
 }
 
@@ -70,8 +77,9 @@ impl Envelope<'_, &[u8]> {
 }
 
 fn texts(message: &NewMessage) -> impl Iterator<Item = Option<&str>> {
-    let NewMessage { group_id, dedup_id, key, traceparent, origin: Origin { sender, trace_header }, .. } =
-        message;
+    let NewMessage {
+        group_id, dedup_id, key, traceparent, origin: Origin { sender, trace_header, .. }, ..
+    } = message;
     [group_id, dedup_id, key, traceparent, sender, trace_header].into_iter().map(Option::as_deref)
 }
 
@@ -91,10 +99,13 @@ pub struct Content {
 impl Content {
     pub fn decode(payload: &Bytes) -> Option<Self> {
         let Envelope::<&[u8]> { id, extras, body } = postcard::from_bytes(payload).ok()?;
-        let (labels, key, traceparent) = match extras {
+        let (labels, key, traceparent, publication) = match extras {
             Extras::None => Default::default(),
-            Extras::Labels(labels) => (labels, None, None),
-            Extras::All(labels, key, traceparent) => (labels, key, traceparent),
+            Extras::Labels(labels) => (labels, None, None, None),
+            Extras::All(labels, key, traceparent) => (labels, key, traceparent, None),
+            Extras::Published(labels, key, traceparent, publication) => {
+                (labels, key, traceparent, Some(publication))
+            }
         };
         let text = |bytes| ByteString::try_from(payload.slice_ref(bytes)).ok();
         let label = |bytes: Option<_>| bytes.map_or(Some(None), |bytes| text(bytes).map(Some));
@@ -109,7 +120,11 @@ impl Content {
             dedup_id: label(labels.dedup_id)?,
             key: label(key)?,
             traceparent: label(traceparent)?,
-            origin: Origin { sender: label(labels.sender)?, trace_header: label(labels.trace_header)? },
+            origin: Origin {
+                sender: label(labels.sender)?,
+                trace_header: label(labels.trace_header)?,
+                publication,
+            },
         })
     }
 }

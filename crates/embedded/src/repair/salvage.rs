@@ -162,7 +162,10 @@ fn strays(
     let mut scan = Scan { folder, store_id: root.store_id, geometry: root.geometry, segments, tolerance };
     scan.run(Position { segment, offset: 0, frame: 0 }, |_, records| {
         for record in Record::decode_all(records) {
-            if let Ok(Record::Put { slots, .. } | Record::Copied { slots, .. }) = record {
+            if let Ok(
+                Record::Put { slots, .. } | Record::Copied { slots, .. } | Record::Distributed { slots, .. },
+            ) = record
+            {
                 known.extend(slots.iter().map(|slot| slot.place));
             }
         }

@@ -8,15 +8,15 @@ use std::sync::atomic::Ordering;
 
 use ackq_core::limits::REDRIVES_KEPT;
 use ackq_core::{
-    Document, LIMITS_KIND, Limits, PROJECT_KIND, Queue, QueueId, RedriveStatus, SQS_POLICY, Timestamp, Totals,
+    Document, LIMITS_KIND, Limits, Link, PROJECT_KIND, Queue, QueueId, RedriveStatus, SQS_POLICY, Selection,
+    Timestamp, Totals,
 };
 
 use super::backlog::Backlog;
 use super::disk_use::DiskUse;
-use super::group_table::or_default_group;
 use super::idempotency::{Idempotency, IdempotencyUse};
 use super::projects::{Footprint, LedgerPlace};
-use super::record::{Arrival, Grouping, Record, RedriveTask};
+use super::record::{Record, RedriveTask, Share};
 use super::schedules::Schedules;
 use super::slot::Slot;
 use super::{QueueState, Rules};
@@ -96,8 +96,13 @@ impl Rules {
             Record::Document { document, staged: false } => self.keep_document(document),
             Record::ImportEnded { keep } => self.end_import(keep),
             Record::Copied { slots, to } => {
-                let slots: Vec<_> = slots.iter().collect();
-                to.iter().for_each(|arrival| self.put_copies(&slots, arrival));
+                let slots = slots.unpack();
+                let whole = |arrival| Share { arrival, selection: Selection::All, subscriber: None };
+                to.into_iter().for_each(|arrival| self.put_copies(&slots, false, &whole(arrival)));
+            }
+            Record::Distributed { slots, are_numbered, to } => {
+                let slots = slots.unpack();
+                to.iter().for_each(|share| self.put_copies(&slots, are_numbered, share));
             }
             Record::RepliedWithCopies { queue, mut entry, copies } => {
                 entry.value.copies = Some(copies);
@@ -116,21 +121,6 @@ impl Rules {
             self.ledgers.track(queue, |queue| change(queue, &mut self.disk_use));
             self.touch(id);
         }
-    }
-
-    fn put_copies(&mut self, slots: &[Slot], arrival: &Arrival) {
-        let now = self.now;
-        self.change(arrival.queue, |queue, total| {
-            let copy = |(slot, seq): (&Slot, u64)| {
-                let group = match arrival.grouping {
-                    Grouping::Dropped => 0,
-                    Grouping::Fifo => or_default_group(slot.group),
-                    Grouping::Kept => slot.group,
-                };
-                Slot { seq, group, visible_at: slot.visible_at.max(arrival.visible_at), ..slot.clone() }
-            };
-            queue.put_all(slots.iter().zip(arrival.first_seq..=u64::MAX).map(copy).collect(), now, total);
-        });
     }
 
     fn update_slot(&mut self, id: QueueId, seq: u64, change: impl FnOnce(&mut Slot)) {
@@ -172,12 +162,13 @@ impl Rules {
         let ledger = self.queues.get(&id).map(|queue| queue.ledger);
         let ledger = ledger.unwrap_or_else(|| self.ledgers.open(&definition.project));
         self.book_catalog(ledger, before, definition_weight(&definition));
+        let link_bytes = definition.links.iter().map(Link::memory_bytes).sum();
         if let Some(queue) = self.queues.get_mut(&id) {
             self.ledgers.track(queue, |queue| {
                 if queue.definition.is_fifo() != definition.is_fifo() {
                     queue.backlog.change_type(definition.is_fifo(), self.now);
                 }
-                (queue.definition, queue.staged) = (definition, staged);
+                (queue.link_bytes, queue.definition, queue.staged) = (link_bytes, definition, staged);
             });
         } else {
             let (backlog, idempotency, redrives) =
@@ -186,6 +177,7 @@ impl Rules {
                 ledger,
                 footprint: Footprint::default(),
                 feed_bytes: 0,
+                link_bytes,
                 totals: Totals::default(),
                 definition,
                 next_seq: 1,
@@ -198,6 +190,7 @@ impl Rules {
                 schedules: Schedules::default(),
                 readers: 0,
                 passed_on: 0,
+                passed_over: 0,
             };
             self.ledgers[ledger].usage += queue.usage();
             self.ledgers.track(&mut queue, |_| {});
@@ -318,7 +311,10 @@ impl QueueState {
 
 fn definition_weight(queue: &Queue) -> u64 {
     let pairs = queue.settings.tags.iter().chain(&queue.settings.sqs);
-    900 + 300 * (queue.links.len() + usize::from(queue.owner.is_some())) as u64
+    let link =
+        |link: &Link| 300 + 2 * link.filter_bytes() as u64 + if link.subscriber.is_some() { 400 } else { 0 };
+    900 + 300 * u64::from(queue.owner.is_some())
+        + queue.links.iter().map(link).sum::<u64>()
         + pairs.map(|(key, value)| 8 + 2 * (key.len() + value.len()) as u64).sum::<u64>()
 }
 

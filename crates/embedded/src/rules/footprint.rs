@@ -2,7 +2,7 @@
 //!
 //! The figures are estimates from above, made from the state alone, so a store that fits before a restart fits after it.
 
-use ackq_core::budget::{SUBSCRIPTION_BYTES, fair_allowance, short_of_memory};
+use ackq_core::budget::{fair_allowance, short_of_memory};
 use ackq_core::limits::REASON_BYTES_MAX;
 use ackq_core::{ProjectName, QueueId, Result, StoreMemory, Use};
 
@@ -37,7 +37,7 @@ impl QueueState {
         let packed = slots.packed_bytes().max(disk_use.index_bytes - disk_use.annotations_bytes);
         let hidden_bytes = states.hidden_memory_bytes();
         let bytes = QUEUE_BYTES
-            + SUBSCRIPTION_BYTES * self.definition.links.len() as u64
+            + self.link_bytes
             + CHUNK_BYTES * slots.chunk_count()
             + packed
             + open_slots * size_of::<Slot>() as u64

@@ -22,7 +22,7 @@ pub struct Reply {
     pub sequence: Option<u64>,
     /// Each message's result, with zero for no `seq`, and whether it was a duplicate.
     sent: Arc<[(Original, bool)]>,
-    /// Of each message that was not a duplicate. Its record holds this beside the rest.
+    /// Of each message that was not a duplicate, if all had as many. Its record holds this beside the rest.
     #[serde(skip)]
     pub copies: Option<u32>,
 }
@@ -32,7 +32,8 @@ impl Reply {
         let compact = |sent: &Sent| {
             (Original { id: sent.message_id.into_bytes(), seq: sent.seq.unwrap_or(0) }, sent.duplicate)
         };
-        let copies = sent.iter().find_map(|sent| sent.copies);
+        let mut counts = sent.iter().filter_map(|sent| sent.copies);
+        let copies = counts.next().filter(|first| counts.all(|count| count == *first));
         Self { content, sequence, sent: sent.iter().map(compact).collect(), copies }
     }
 

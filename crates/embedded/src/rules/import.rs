@@ -132,6 +132,7 @@ fn slot(stored: &StoredMessage, place: Place, queue: &Queue) -> Slot {
         key: stored.held_key(queue).map(held),
         archived: stored.archived,
         replay: stored.replay,
+        subscriber: stored.subscriber.clone(),
     });
     slot
 }

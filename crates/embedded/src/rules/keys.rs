@@ -18,10 +18,9 @@ impl Rules {
         mut store_body: impl FnMut(MessageId, &NewMessage) -> Place,
     ) -> Vec<Sent> {
         let (id, now) = (batch.queue(), self.now);
-        let (copies, sharers) =
-            routes.as_ref().map(|routes| (routes.receivers() - 1, routes.queues())).unzip();
+        let mut fresh = Vec::new();
         let (mut sent, mut copied) = (Vec::with_capacity(batch.messages().len()), Vec::new());
-        for admitted in batch.messages() {
+        for (at, admitted) in batch.messages().iter().enumerate() {
             let key = admitted.key();
             let waiting = key.and_then(|key| self.waiting(id, key.fingerprint));
             if let Some((kept, held)) = waiting.clone().filter(|_| key.is_some_and(|key| !key.replaces)) {
@@ -30,11 +29,13 @@ impl Rules {
                 sent.push(Sent { message_id, seq: None, duplicate: true, copies: None });
                 continue;
             }
-            let message_id = new_message_id(&mut self.random);
+            let message_id = new_message_id(admitted, &mut self.random);
             let place = store_body(message_id, admitted.message());
             let mut slot = Slot::sent(admitted, self.queues[&id].next_seq, place, now);
             copied.extend(routes.is_some().then(|| slot.clone()));
-            slot.share_among(sharers.unwrap_or(1));
+            fresh.extend(routes.is_some().then_some(at));
+            slot.share_among(routes.as_ref().map_or(1, |routes| routes.queues_of(at)));
+            let copies = routes.as_ref().map(|routes| routes.receivers_of(at) - 1);
             let mut since = now;
             if let Some((replaced, held)) = waiting {
                 (slot.seq, slot.sent_at) = (replaced.seq, replaced.sent_again_at(now));
@@ -52,7 +53,7 @@ impl Rules {
             sent.push(Sent { message_id, seq: None, duplicate: false, copies });
         }
         if let Some(routes) = routes.filter(|_| !copied.is_empty()) {
-            self.distribute(copied, routes.past_first());
+            self.distribute(copied, routes.among(&fresh).past_first());
         }
         sent
     }

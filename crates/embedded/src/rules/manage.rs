@@ -63,6 +63,7 @@ impl Rules {
             schedules: queue.schedules.counts,
             readers: queue.definition.is_broadcast().then_some(queue.readers),
             passed_on: queue.passed_on,
+            passed_over: queue.passed_over,
             totals: queue.totals,
         })
     }
@@ -74,7 +75,7 @@ impl Rules {
         kind: QueueType,
         settings: Settings,
     ) -> Result<Created> {
-        settings.check(kind)?;
+        settings.check(name, kind)?;
         if let Some(queue) = self.named_queue(project, name) {
             return Ok(Created { queue, is_new: false });
         }

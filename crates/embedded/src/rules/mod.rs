@@ -8,6 +8,7 @@ mod backlog;
 mod caps;
 mod claim;
 mod cold_slots;
+mod copies;
 mod disk_use;
 mod expiring_map;
 mod expiry;
@@ -53,6 +54,7 @@ use backlog::Backlog;
 pub use caps::Caps;
 pub use claim::Claim;
 pub use disk_use::DiskUse;
+pub use fan_out::Outlook;
 pub use footprint::Growth;
 pub use group_table::hash_of_group;
 use idempotency::{Idempotency, IdempotencyUse};
@@ -131,7 +133,10 @@ pub struct QueueState {
     readers: u32,
     /// The memory that is kept for those readers.
     feed_bytes: u64,
+    /// The memory of its subscriptions, added up once.
+    link_bytes: u64,
     passed_on: u64,
+    passed_over: u64,
 }
 
 impl Rules {

@@ -50,7 +50,7 @@ impl Rules {
 fn arrival(slot: Slot, seq: u64, source: &Queue, target: &Queue, at: Timestamp, kind: Move) -> Slot {
     // One that is taken out of an archive may be the last that is left of its message.
     let replay = slot.is_replay() && !slot.is_archived();
-    let mut annotations = Annotations { id_salt: slot.id_salt(), replay, ..Annotations::default() };
+    let mut annotations = Annotations { replay, ..slot.identity() };
     let Slot { place, other_sharers, sent_at, group, priority, .. } = slot;
     // A redrive starts retention over, or it could hand old messages straight to the expiry.
     let mut arrived =

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ackq_core::{Fingerprint, Priority, Timestamp};
+use ackq_core::{Fingerprint, Priority, Subscriber, Timestamp};
 use bytes::Bytes;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
@@ -56,6 +56,8 @@ enum NotesStep {
     Extended(Box<Annotations>, Option<HeldKey>, bool, bool),
     /// Nothing but a key.
     Key(HeldKey),
+    /// With whether it is archived, and whether it is a replay. A copy holds no key.
+    Subscribed(Box<Annotations>, Arc<Subscriber>, bool, bool),
 }
 
 /// As one run of bytes, which is copied at once where an array is read a byte at a time.
@@ -166,6 +168,12 @@ fn step(before: &Slot, slot: &Slot) -> Step {
         annotations: match &slot.annotations {
             None => NotesStep::None,
             Some(_) if slot.annotations == before.annotations => NotesStep::Same,
+            Some(all) if let Some(subscriber) = &all.subscriber => NotesStep::Subscribed(
+                Box::new(Annotations::clone(all)),
+                subscriber.clone(),
+                all.archived,
+                all.replay,
+            ),
             Some(all) => match (all.key, all.archived, all.replay) {
                 (None, false, false) => NotesStep::New(all.clone()),
                 (Some(key), ..) if **all == only(key) => NotesStep::Key(key),
@@ -220,6 +228,9 @@ fn follow(before: &Slot, step: Step) -> Slot {
                 Some(Arc::new(Annotations { key, archived, replay, ..*rest }))
             }
             NotesStep::Key(key) => Some(Arc::new(only(key))),
+            NotesStep::Subscribed(rest, subscriber, archived, replay) => {
+                Some(Arc::new(Annotations { subscriber: Some(subscriber), archived, replay, ..*rest }))
+            }
         },
     }
 }
@@ -251,7 +262,17 @@ mod tests {
                     id: [2; 16],
                     since,
                 });
+                let subscriber = (key.is_none() && number() > 0).then(|| {
+                    Arc::new(Subscriber {
+                        topic: "news.topic".parse().unwrap(),
+                        id: uuid::Uuid::from_u64_pair(1, number() % 2),
+                        protocol: ackq_core::SnsProtocol::Https,
+                        is_raw: number() > 0,
+                        topic_seq: Some(number()).filter(|seq| *seq > 0),
+                    })
+                });
                 Arc::new(Annotations {
+                    subscriber,
                     id_salt: number() % 2,
                     key,
                     archived: number() > 0,

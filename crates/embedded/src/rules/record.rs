@@ -5,7 +5,8 @@
 use std::sync::Arc;
 
 use ackq_core::{
-    Document, ProjectName, Queue, QueueId, Redrive, RedrivePlan, Schedule, ScheduleName, Timestamp,
+    Document, ProjectName, Queue, QueueId, Redrive, RedrivePlan, Schedule, ScheduleName, Selection,
+    Subscriber, Timestamp,
 };
 use serde::{Deserialize, Serialize};
 
@@ -100,7 +101,7 @@ pub enum Record {
     ImportEnded {
         keep: bool,
     },
-    /// Adds the same messages to each of several queues. The slots' own `seq` means nothing.
+    /// As format 1 has `Distributed`: every queue gets every message.
     Copied {
         slots: Packed,
         to: Vec<Arrival>,
@@ -125,6 +126,21 @@ pub enum Record {
         queue: QueueId,
         name: ScheduleName,
     },
+    /// Adds messages to each of several queues. The slots' own `seq` means nothing, unless they are numbered by a
+    /// FIFO topic.
+    Distributed {
+        slots: Packed,
+        are_numbered: bool,
+        to: Vec<Share>,
+    },
+}
+
+/// The copies that one queue gets.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Share {
+    pub arrival: Arrival,
+    pub selection: Selection,
+    pub subscriber: Option<Arc<Subscriber>>,
 }
 
 /// How copies enter one queue.

@@ -20,11 +20,14 @@ impl Rules {
                 |slot: Slot| slot.group != 0 && slot.priority.is_default() && slot.held_key().is_none();
             self.stand_in(*queue, slots.iter().all(could_be_fifo));
         }
-        if let Record::Copied { to, .. } = &record {
-            for arrival in to {
-                if !self.queues.contains_key(&arrival.queue) {
-                    self.stand_in(arrival.queue, arrival.grouping == Grouping::Fifo);
-                }
+        let arrivals = match &record {
+            Record::Copied { to, .. } => to.iter().collect(),
+            Record::Distributed { to, .. } => to.iter().map(|share| &share.arrival).collect(),
+            _ => Vec::new(),
+        };
+        for arrival in arrivals {
+            if !self.queues.contains_key(&arrival.queue) {
+                self.stand_in(arrival.queue, arrival.grouping == Grouping::Fifo);
             }
         }
         self.replay(record);

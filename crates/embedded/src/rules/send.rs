@@ -28,10 +28,9 @@ impl Rules {
         let queue = &self.queues[&id];
         batch.check_times(&queue.definition, now)?;
         self.check_caps(queue, batch)?;
-        let any_delayed = || batch.messages().iter().any(Admitted::is_delayed);
-        let routes = queue.definition.fans_out().then(|| self.routes(queue, any_delayed()));
+        let routes = queue.definition.fans_out().then(|| self.send_routes(queue, batch));
         let ledger = queue.ledger;
-        self.check_room(batch, routes.as_ref().map_or(1, Routes::queues))?;
+        self.check_room(batch, routes.as_ref())?;
         let sent = match batch.messages().iter().any(|admitted| admitted.key().is_some()) {
             true => self.store_keyed(batch, routes, store_body),
             false => self.store(batch, routes, store_body),
@@ -54,22 +53,26 @@ impl Rules {
     ) -> Vec<Sent> {
         let (id, now, count) = (batch.queue(), self.now, batch.messages().len());
         let queue = &self.queues[&id];
-        let fifo = queue.definition.is_fifo();
+        let fifo = queue.definition.is_sequenced();
         let kept_here = u32::from(!queue.definition.is_broadcast());
-        let copies = routes.as_ref().map(|routes| routes.receivers() - kept_here);
-        let is_wanted = kept_here > 0 || copies != Some(0);
+        let is_wanted = routes.as_ref().is_none_or(Routes::lead_anywhere);
+        // The places in the batch of the messages that are no duplicates.
+        let (first_seq, mut fresh) = (queue.next_seq, Vec::with_capacity(count));
         let (mut sent, mut slots) = (Vec::with_capacity(count), Vec::with_capacity(count));
         let mut entries = Vec::with_capacity(if fifo { count } else { 0 });
         let mut originals = HashMap::with_capacity(entries.capacity());
         // In a loop of their own, the cache misses of these look-ups overlap.
         let keys = batch.messages().iter().filter_map(Admitted::dedup_key);
         originals.extend(keys.filter_map(|key| Some((key, *queue.original(key, now)?))));
-        for admitted in batch.messages() {
+        for (at, admitted) in batch.messages().iter().enumerate() {
             if let Some(original) = admitted.dedup_key().and_then(|key| originals.get(&key)) {
                 sent.push(original.as_sent(true));
                 continue;
             }
-            let (message_id, seq) = (new_message_id(&mut self.random), queue.next_seq + slots.len() as u64);
+            let (message_id, seq) =
+                (new_message_id(admitted, &mut self.random), first_seq + fresh.len() as u64);
+            fresh.push(at);
+            let copies = routes.as_ref().map(|routes| routes.receivers_of(at) - kept_here);
             let slot = || Slot::sent(admitted, seq, store_body(message_id, admitted.message()), now);
             slots.extend(is_wanted.then(slot));
             sent.push(Sent { message_id, seq: fifo.then_some(seq), duplicate: false, copies });
@@ -79,14 +82,18 @@ impl Rules {
                 originals.insert(key, value);
             }
         }
+        if fifo && kept_here == 0 && !fresh.is_empty() {
+            // A FIFO topic keeps no message to count from.
+            let (next_seq, expired) = (first_seq + fresh.len() as u64, queue.expired);
+            self.emit(Record::Counters { queue: id, next_seq, expired });
+        }
         // Routes count the queues that keep a message, and so not a broadcast queue.
         if routes.is_none() || kept_here == 0 {
-            let fresh = sent.iter().filter(|sent| !sent.duplicate).count() as u64;
-            self.tally(id, |totals| totals.sent += fresh);
+            self.tally(id, |totals| totals.sent += fresh.len() as u64);
         }
         match routes {
-            _ if slots.is_empty() => {}
-            Some(routes) => self.distribute(slots, routes),
+            _ if fresh.is_empty() => {}
+            Some(routes) => self.distribute(slots, routes.among(&fresh)),
             None => self.emit(Record::Put { queue: id, slots: Packed::new(&slots) }),
         }
         if !entries.is_empty() {
@@ -108,20 +115,25 @@ impl Rules {
         }
     }
 
-    /// Checks the project's caps and memory for a batch that so many queues would keep.
-    fn check_room(&mut self, batch: &Batch, queues: usize) -> Result<()> {
+    /// Checks the project's caps and memory.
+    fn check_room(&mut self, batch: &Batch, routes: Option<&Routes>) -> Result<()> {
         let (id, messages) = (batch.queue(), batch.messages());
-        let fits = |rules: &Self, stored: &mut dyn Iterator<Item = &Admitted>| {
-            let sizes = stored.map(|admitted| admitted.message().size() as u64);
-            let (count, bytes) = sizes.fold((0, 0), |(count, bytes), size| (count + 1, bytes + size));
+        let fits = |rules: &Self, stored: &mut dyn Iterator<Item = usize>| {
+            let (mut is_empty, mut count, mut bytes) = (true, 0, 0);
+            for at in stored {
+                let queues = routes.map_or(1, |routes| routes.queues_of(at)) as u64;
+                (is_empty, count) = (false, count + queues);
+                bytes += messages[at].message().size() as u64 * queues.min(1);
+            }
             let ledger = &rules.ledgers[rules.queues[&id].ledger];
-            ledger.check(Limit::StoredMessages, count * queues as u64)?;
-            ledger.check(Limit::StoredBytes, if queues > 0 { bytes } else { 0 })?;
-            if count > 0 { rules.check_ledger_memory(ledger, Growth::Send) } else { Ok(()) }
+            ledger.check(Limit::StoredMessages, count)?;
+            ledger.check(Limit::StoredBytes, bytes)?;
+            if is_empty { Ok(()) } else { rules.check_ledger_memory(ledger, Growth::Send) }
         };
         // Duplicates need no room, but are worth looking for only when there is none.
-        fits(self, &mut messages.iter()).or_else(|_| {
-            let fresh: Vec<_> = messages.iter().filter(|admitted| !self.is_duplicate(id, admitted)).collect();
+        fits(self, &mut (0..messages.len())).or_else(|_| {
+            let fresh: Vec<_> =
+                (0..messages.len()).filter(|&at| !self.is_duplicate(id, &messages[at])).collect();
             fits(self, &mut fresh.into_iter())
         })
     }
@@ -132,8 +144,9 @@ impl Rules {
     }
 }
 
-pub(super) fn new_message_id(random: &mut StdRng) -> MessageId {
-    uuid::Builder::from_random_bytes(random.random::<u128>().to_le_bytes()).into_uuid()
+pub(super) fn new_message_id(admitted: &Admitted, random: &mut StdRng) -> MessageId {
+    let drawn = || uuid::Builder::from_random_bytes(random.random::<u128>().to_le_bytes()).into_uuid();
+    admitted.published_id().unwrap_or_else(drawn)
 }
 
 impl QueueState {

@@ -17,6 +17,7 @@ impl Rules {
         project: &ProjectName,
         handles: &[Handle],
         how: &Settlement,
+        verdicts: &Verdicts,
     ) -> Result<Vec<Failure>> {
         let (mut failures, mut held) = (Vec::new(), Vec::with_capacity(handles.len()));
         for (index, handle) in handles.iter().enumerate() {
@@ -35,11 +36,13 @@ impl Rules {
         }
         match how {
             Settlement::Acknowledge => self.remove_held(&held, true),
-            Settlement::Forward { to, group } => {
-                let routes = self.forward_routes(project, to)?;
+            Settlement::Forward { to, group, contents } => {
+                let (routes, visible_at) = self.forward_routes(project, to, contents, verdicts)?;
                 if !held.is_empty() {
+                    let places: Vec<_> =
+                        held.iter().filter_map(|(handle, _)| handles.element_offset(handle)).collect();
                     self.remove_held(&held, false);
-                    self.forward(&held, group.as_deref(), routes);
+                    self.forward(&held, group.as_deref(), routes.among(&places), visible_at);
                 }
             }
             _ if held.is_empty() => {}

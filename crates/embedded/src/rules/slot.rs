@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ackq_core::{Admitted, Fingerprint, MessageState, Priority, QueueName, Timestamp};
+use ackq_core::{Admitted, Fingerprint, MessageState, Priority, QueueName, Subscriber, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::group_table::hash_of_group;
@@ -53,7 +53,7 @@ pub struct Annotations {
     /// Unless zero, the message's ID is the stored one hashed with this.
     pub id_salt: u64,
     pub damaged: bool,
-    /// These three are packed beside the rest, which is as format 1 has it.
+    /// These four are packed beside the rest, which is as format 1 has it.
     #[serde(skip)]
     pub key: Option<HeldKey>,
     /// It was acknowledged in `source`, at the time that its age counts from.
@@ -62,6 +62,8 @@ pub struct Annotations {
     /// It is a copy that an archive sent back to its source.
     #[serde(skip)]
     pub replay: bool,
+    #[serde(skip)]
+    pub subscriber: Option<Arc<Subscriber>>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -136,6 +138,19 @@ impl Slot {
         self.annotations.as_ref()?.source.as_ref()
     }
 
+    pub fn subscriber(&self) -> Option<&Arc<Subscriber>> {
+        self.annotations.as_ref()?.subscriber.as_ref()
+    }
+
+    /// The annotations that say which message it is, and so go with it into another queue.
+    pub fn identity(&self) -> Annotations {
+        Annotations {
+            id_salt: self.id_salt(),
+            subscriber: self.subscriber().cloned(),
+            ..Annotations::default()
+        }
+    }
+
     pub fn id_salt(&self) -> u64 {
         self.annotations.as_ref().map_or(0, |annotations| annotations.id_salt)
     }
@@ -181,7 +196,13 @@ impl Slot {
             annotations.reason.as_deref().map_or(0, str::len)
                 + annotations.source.as_ref().map_or(0, |name| name.as_str().len())
                 + annotations.key.map_or(0, |key| size_of_val(&key))
+                + annotations.subscriber.as_deref().map_or(0, subscriber_weight)
         };
         self.annotations.as_deref().map_or(0, |annotations| 16 + texts(annotations) as u64)
     }
+}
+
+/// With the salt of its copy's ID.
+pub fn subscriber_weight(subscriber: &Subscriber) -> usize {
+    48 + subscriber.topic.as_str().len()
 }

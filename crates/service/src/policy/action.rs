@@ -59,6 +59,18 @@ impl Action {
         }
     }
 
+    /// What it counts as in the policy of a topic.
+    pub(super) fn on_topic(self) -> Option<&'static str> {
+        use Action::*;
+        match self {
+            SendMessage | SendMessageBatch => Some("Publish"),
+            ReceiveMessage => Some("Subscribe"),
+            DeleteQueue => Some("DeleteTopic"),
+            SetQueueAttributes => Some("SetTopicAttributes"),
+            _ => None,
+        }
+    }
+
     /// Its name in a policy, where a batch goes by the single action.
     pub fn permission(self) -> &'static str {
         self.name().trim_end_matches("Batch")

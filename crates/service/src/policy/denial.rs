@@ -44,13 +44,11 @@ impl Denial {
             .collect()
     }
 
+    /// `action` has its service, as in `sqs:SendMessage`.
     pub fn applies(&self, action: &str, queue: &str, is_secure: bool) -> bool {
         !(if is_secure { self.spares_secure } else { self.spares_insecure })
             && self.queues.as_ref().is_none_or(|queues| queues.cover(queue))
-            && self
-                .actions
-                .as_ref()
-                .is_none_or(|actions| actions.cover(&format!("sqs:{action}").to_lowercase()))
+            && self.actions.as_ref().is_none_or(|actions| actions.cover(&action.to_lowercase()))
     }
 
     fn read(statement: &Map<String, Value>) -> Self {
@@ -132,8 +130,8 @@ fn name_in_arn(resource: &str) -> Option<String> {
     match resource.splitn(6, ':').collect::<Vec<_>>()[..] {
         // A policy variable.
         _ if resource.contains("${") => None,
-        ["arn", _, "sqs" | "*", _, _, name] if !name.is_empty() => Some(name.into()),
-        ["*"] | ["arn", _, "sqs" | "*", .., "*"] => Some("*".into()),
+        ["arn", _, "sqs" | "sns" | "*", _, _, name] if !name.is_empty() => Some(name.into()),
+        ["*"] | ["arn", _, "sqs" | "sns" | "*", .., "*"] => Some("*".into()),
         _ => None,
     }
 }
@@ -172,7 +170,7 @@ mod tests {
             (condition("aws:ViaAWSService", json!("true")), [false, false]),
         ] {
             let denial = denial(changes.clone());
-            let denied = [false, true].map(|is_secure| denial.applies("SendMessage", "jobs", is_secure));
+            let denied = [false, true].map(|is_secure| denial.applies("sqs:SendMessage", "jobs", is_secure));
             assert_eq!((denied, denial.unknown_part), (expected, None), "{changes}");
         }
     }
@@ -190,7 +188,8 @@ mod tests {
         ] {
             let denial = denial(changes);
             assert!(
-                denial.applies("SendMessage", "jobs", true) && denial.unknown_part.unwrap().contains(part),
+                denial.applies("sqs:SendMessage", "jobs", true)
+                    && denial.unknown_part.unwrap().contains(part),
                 "{part}"
             );
         }

@@ -1,6 +1,7 @@
 //! A subscription as it is stored, secrets included, and how a request changes it.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use ackq_core::*;
 use ackq_delivery::net::{TargetTls, TlsParts};
@@ -9,18 +10,21 @@ use base64::engine::general_purpose::STANDARD;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-const VERSION: u32 = 1;
-/// Only for a document with TLS settings, which a release that knows version 1 alone would drop.
-const VERSION_WITH_TLS: u32 = 2;
+use super::destination::{
+    HIDDEN, HIDDEN_IN_SNS, check_email, check_phone_number, destination, hide_credentials, protocol_of,
+    url_of,
+};
+use crate::topics::SnsPart;
+
+/// Version 1 has no TLS settings, filter or SNS part, and reads as one without them.
+const VERSION: u32 = 2;
 /// Rotations in quick succession each keep their old secret signing, up to this many.
 const RETIRED_SECRETS_MAX: usize = 5;
-/// What a reply shows for a URL's user and password.
-const HIDDEN: &str = "***";
+const SNS_TIMEOUT_SECONDS: u32 = 15;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct SubscriptionDocument {
-    version: u32,
     pub name: SubscriptionName,
     pub queue: QueueName,
     /// Set if it copies.
@@ -35,7 +39,21 @@ pub struct SubscriptionDocument {
     pub tls: StoredTls,
     #[serde(flatten)]
     pub options: SubscriptionOptions,
-    created_at: Timestamp,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub filter: Option<Arc<FilterPolicy>>,
+    /// Kept without a filter too, for the next.
+    #[serde(default)]
+    pub filter_scope: FilterScope,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sns: Option<SnsPart>,
+    pub created_at: Timestamp,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Versioned<T> {
+    version: u32,
+    #[serde(flatten)]
+    document: T,
 }
 
 /// The texts themselves, in PEM: no request can name a file of the server's.
@@ -91,7 +109,7 @@ pub fn new_secret() -> Secret {
 
 impl SubscriptionDocument {
     /// It has no backlog yet.
-    pub fn new(queue: &QueueName, spec: &SubscriptionSpec, reach: Reach, now: Timestamp) -> Result<Self> {
+    pub fn new(queue: &Queue, spec: &SubscriptionSpec, reach: Reach, now: Timestamp) -> Result<Self> {
         let name = spec.name.clone().ok_or_else(|| Error::invalid("a new subscription needs a name"))?;
         let destination = destination(spec, None)?;
         let mut options = SubscriptionOptions::default();
@@ -99,10 +117,26 @@ impl SubscriptionDocument {
         if matches!(destination, Destination::WebSocket { .. } | Destination::Queue { .. }) {
             options.concurrency = 100;
         }
+        let is_sns =
+            spec.sns.is_some() || matches!(destination, Destination::Email { .. } | Destination::Sms { .. });
+        let sns = protocol_of(&destination).filter(|_| is_sns).map(|protocol| SnsPart::new(protocol, queue));
+        if is_sns && !(queue.is_broadcast() && sns.is_some()) {
+            let text = "only a broadcast queue delivers as SNS does, and only to a webhook, a queue, an email address or a phone";
+            return Err(Error::invalid(text).in_field(if spec.sns.is_some() {
+                "sns"
+            } else {
+                destination.field()
+            }));
+        }
+        if is_sns {
+            options.timeout_seconds = SNS_TIMEOUT_SECONDS;
+        }
+        if spec.copy != Some(true) && (matches!(spec.filter, Some(Some(_))) || spec.filter_scope.is_some()) {
+            return Err(filter_without_copy());
+        }
         let blank = Self {
-            version: VERSION,
             name,
-            queue: queue.clone(),
+            queue: queue.name.clone(),
             backlog: None,
             destination,
             reach,
@@ -111,17 +145,20 @@ impl SubscriptionDocument {
             headers: BTreeMap::new(),
             tls: StoredTls::default(),
             options,
+            filter: None,
+            filter_scope: FilterScope::default(),
+            sns,
             created_at: now,
         };
-        blank.with(&SubscriptionSpec { copy: None, ..spec.clone() })
+        blank.overlaid(spec)
     }
 
     /// The parser's complaint is left out, since it could quote a secret.
     pub fn parse(text: &str) -> Result<Self> {
-        let document = serde_json::from_str::<Self>(text)
+        let document = serde_json::from_str::<Versioned<Self>>(text)
             .ok()
-            .filter(|document| matches!(document.version, VERSION | VERSION_WITH_TLS));
-        let document = document.ok_or_else(|| {
+            .filter(|stored| (1..=VERSION).contains(&stored.version));
+        let Versioned { document, .. } = document.ok_or_else(|| {
             Error::new(
                 ErrorCode::Internal,
                 "a subscription's document is damaged, or was made by a newer ackq",
@@ -131,7 +168,8 @@ impl SubscriptionDocument {
     }
 
     pub fn to_text(&self) -> String {
-        serde_json::to_string(self).expect("a document has only text for keys")
+        serde_json::to_string(&Versioned { version: VERSION, document: self })
+            .expect("a document has only text for keys")
     }
 
     pub fn is_webhook(&self) -> bool {
@@ -148,7 +186,8 @@ impl SubscriptionDocument {
 
     /// Of a URL only the scheme, host and port, since its path or query is often a secret.
     pub fn target_for_log(&self) -> String {
-        format!("to {}", self.origin().or(self.link().to.map(|to| to.to_string())).unwrap_or_default())
+        let queue = || self.link().to.map(|to| to.to_string());
+        format!("to {}", self.origin().or_else(queue).unwrap_or(self.destination.field().into()))
     }
 
     fn origin(&self) -> Option<String> {
@@ -162,7 +201,22 @@ impl SubscriptionDocument {
             None
         };
         let held = self.options.paused || self.options.rate_per_second.is_some();
-        Link { name: self.name.clone(), backlog: self.backlog.clone(), to, held }
+        Link {
+            held,
+            pending: self.is_pending(),
+            filter: self.filter.clone(),
+            subscriber: self.sns.as_ref().map(|sns| Arc::new(sns.subscriber(&self.queue))),
+            ..Link::new(self.name.clone(), self.backlog.clone(), to)
+        }
+    }
+
+    pub fn is_pending(&self) -> bool {
+        self.sns.as_ref().is_some_and(|sns| !sns.standing.is_confirmed())
+    }
+
+    /// None for a target that SNS does not have.
+    pub fn protocol(&self) -> Option<SnsProtocol> {
+        self.sns.as_ref().map(|sns| sns.protocol).or_else(|| protocol_of(&self.destination))
     }
 
     /// This subscription once `spec` is laid over it.
@@ -173,9 +227,18 @@ impl SubscriptionDocument {
         if spec.copy.is_some_and(|copy| copy != self.backlog.is_some()) {
             return Err(Error::invalid("whether a subscription copies cannot be changed; make another"));
         }
+        if self.backlog.is_none() && matches!(spec.filter, Some(Some(_))) {
+            return Err(filter_without_copy());
+        }
+        self.overlaid(spec)
+    }
+
+    fn overlaid(&self, spec: &SubscriptionSpec) -> Result<Self> {
         let destination = destination(spec, Some(&self.destination))?;
         // A URL that was copied from a reply would replace the credentials with their stand-in.
-        if url_of(&destination).is_some_and(|url| url.username() == HIDDEN) {
+        if url_of(&destination)
+            .is_some_and(|url| url.username() == HIDDEN || url.password() == Some(HIDDEN_IN_SNS))
+        {
             return Err(Error::invalid(format!(
                 "{HIDDEN} only stands for the URL's user and password; give the real ones"
             ))
@@ -201,13 +264,43 @@ impl SubscriptionDocument {
             Reach::Operator => origin(&destination) == origin(&self.destination),
         };
         let tls = self.tls.with(spec, is_same_target)?;
-        let version = if tls == StoredTls::default() { VERSION } else { VERSION_WITH_TLS };
+        let (options, sns) = (self.options.with(spec), self.sns_with(spec, &destination)?);
+        let filter_scope = spec.filter_scope.unwrap_or(self.filter_scope);
+        let filter = self.filter_with(spec, filter_scope)?;
         let mut changed =
-            Self { version, destination, headers, tls, options: self.options.with(spec), ..self.clone() };
+            Self { destination, headers, tls, options, filter, filter_scope, sns, ..self.clone() };
         if spec.secret.is_some() && spec.secret != self.secret {
             (changed.secret, changed.retired) = (spec.secret.clone(), Vec::new());
         }
         changed.check().map(|()| changed)
+    }
+
+    fn filter_with(&self, spec: &SubscriptionSpec, scope: FilterScope) -> Result<Option<Arc<FilterPolicy>>> {
+        let given = spec.filter.as_ref().map(|filter| match filter {
+            Some(serde_json::Value::String(text)) => text.clone(),
+            Some(policy) => policy.to_string(),
+            None => String::new(),
+        });
+        // One that says the same keeps its text, and so counts as unchanged.
+        let kept =
+            self.filter.as_ref().filter(|kept| given.as_ref().is_none_or(|given| kept.is_same_as(given)));
+        let text = kept.map(|kept| kept.text()).or(given.as_deref()).unwrap_or_default();
+        Ok(FilterPolicy::parse(text, scope)?.map(Arc::new))
+    }
+
+    fn sns_with(&self, spec: &SubscriptionSpec, destination: &Destination) -> Result<Option<SnsPart>> {
+        let Some(mut sns) = self.sns.clone() else {
+            let problem = "a subscription cannot be made to deliver as SNS does later; make another";
+            return spec.sns.map_or(Ok(None), |_| Err(FieldError::new("sns", problem).into()));
+        };
+        if spec.sns.is_some() && matches!(destination, Destination::Email { .. } | Destination::Sms { .. }) {
+            return Err(FieldError::new("sns", "it is for a webhook or a queue").into());
+        }
+        sns.is_raw = spec.sns.map_or(sns.is_raw, |form| form == SnsDelivery::Raw);
+        if self.is_webhook() {
+            sns.protocol = protocol_of(destination).unwrap_or(sns.protocol);
+        }
+        Ok(Some(sns))
     }
 
     /// The same, but with just the headers of `spec`.
@@ -219,20 +312,48 @@ impl SubscriptionDocument {
 
     fn check(&self) -> Result<()> {
         self.options.check()?;
-        if self.secret.is_some() && !self.is_webhook() {
+        if self.secret.is_some() && !self.has_secret() {
+            let text = match self.is_webhook() {
+                true => {
+                    "SNS's requests are signed with the server's certificate, so this webhook has no secret"
+                }
+                false => "only a webhook is signed, so only a webhook has a secret",
+            };
+            return Err(Error::invalid(text).in_field("secret"));
+        }
+        let target = match &self.destination {
+            Destination::Queue { .. } => "forwards to a queue",
+            Destination::Email { email } => check_email(email).map(|()| "is by email")?,
+            Destination::Sms { sms } => check_phone_number(sms).map(|()| "is by SMS")?,
+            _ => return Ok(()),
+        };
+        if !self.headers.is_empty() {
             return Err(
-                Error::invalid("only a webhook is signed, so only a webhook has a secret").in_field("secret")
+                Error::invalid(format!("a subscription that {target} sends no headers")).in_field("headers")
             );
         }
-        if matches!(self.destination, Destination::Queue { .. }) && !self.headers.is_empty() {
-            return Err(Error::invalid("a subscription that forwards to a queue sends no headers")
-                .in_field("headers"));
-        }
-        if matches!(self.destination, Destination::Queue { .. }) && self.tls != StoredTls::default() {
+        if self.tls != StoredTls::default() {
             let field = if self.tls.client_cert.is_some() { "clientCert" } else { "targetCa" };
-            return Err(Error::invalid("a subscription that forwards to a queue uses no TLS").in_field(field));
+            return Err(Error::invalid(format!("a subscription that {target} uses no TLS")).in_field(field));
         }
         Ok(())
+    }
+
+    /// Whether its requests are signed as Standard Webhooks specifies.
+    pub fn has_secret(&self) -> bool {
+        self.is_webhook() && self.sns.is_none()
+    }
+
+    /// Without `shows_url`, it has as much of a URL as the log does.
+    pub fn destination_as_sns_shows(&self, shows_url: bool) -> Destination {
+        let Some(mut url) = self.url() else { return self.destination.clone() };
+        if !shows_url {
+            return Destination::Webhook { webhook: url.origin().ascii_serialization() };
+        }
+        match url.password().is_some() && url.set_password(Some(HIDDEN_IN_SNS)).is_ok() {
+            true => Destination::Webhook { webhook: url.into() },
+            false => self.destination.clone(),
+        }
     }
 
     /// The secrets that still sign once the present one is replaced.
@@ -257,7 +378,12 @@ impl SubscriptionDocument {
         {
             if shows_url { hide_credentials(url) } else { *url = origin }
         }
+        let form = |sns: &SnsPart| if sns.is_raw { SnsDelivery::Raw } else { SnsDelivery::Envelope };
+        let has_form = matches!(self.destination, Destination::Webhook { .. } | Destination::Queue { .. });
         SubscriptionReply {
+            sns: self.sns.as_ref().filter(|_| has_form).map(form),
+            filter: self.filter.as_ref().map(|filter| filter.to_json()),
+            filter_scope: self.filter.map(|filter| filter.scope()),
             name: self.name,
             queue: self.queue,
             destination: self.destination,
@@ -276,54 +402,6 @@ impl SubscriptionDocument {
     }
 }
 
-fn destination(spec: &SubscriptionSpec, current: Option<&Destination>) -> Result<Destination> {
-    let kept = match current {
-        Some(Destination::Workflow { workflow, temporal, task_queue, namespace }) => {
-            [workflow, temporal, task_queue, namespace].map(Some)
-        }
-        _ => [None; 4],
-    };
-    let mut parts = [&spec.workflow, &spec.temporal, &spec.task_queue, &spec.namespace].map(Clone::clone);
-    let names_workflow = parts.iter().any(Option::is_some);
-    parts.iter_mut().zip(kept).for_each(|(part, kept)| *part = part.take().or(kept.cloned()));
-    let one_of = || Error::invalid("a subscription needs exactly one of webhook, ws, workflow and toQueue");
-    let asked = match (spec.webhook.clone(), spec.ws.clone(), &spec.to_queue, names_workflow) {
-        (None, None, None, false) => current.cloned().ok_or_else(one_of)?,
-        (Some(webhook), None, None, false) => Destination::Webhook { webhook },
-        (None, Some(ws), None, false) => Destination::WebSocket { ws },
-        (None, None, Some(to), false) => {
-            Destination::Queue { to_queue: to.parse().map_err(|error: Error| error.in_field("toQueue"))? }
-        }
-        (None, None, None, true) => {
-            let [Some(workflow), Some(temporal), Some(task_queue), namespace] = parts else {
-                return Err(Error::invalid("workflow, temporal and taskQueue are given together"));
-            };
-            let namespace = namespace.unwrap_or_else(|| "default".into());
-            Destination::Workflow { workflow, temporal, task_queue, namespace }
-        }
-        _ => return Err(one_of()),
-    };
-    if current.is_some_and(|current| std::mem::discriminant(current) != std::mem::discriminant(&asked)) {
-        return Err(Error::invalid("a subscription keeps its kind of target; make another"));
-    }
-    Ok(asked)
-}
-
-fn url_of(destination: &Destination) -> Option<Url> {
-    match destination {
-        Destination::Webhook { webhook: url }
-        | Destination::WebSocket { ws: url }
-        | Destination::Workflow { temporal: url, .. } => Url::parse(url).ok(),
-        Destination::Queue { .. } => None,
-    }
-}
-
-/// A URL's user and password become a header, and so are as secret as any other.
-fn hide_credentials(text: &mut String) {
-    if let Ok(mut url) = Url::parse(text)
-        && (!url.username().is_empty() || url.password().is_some())
-        && url.set_password(None).and(url.set_username(HIDDEN)).is_ok()
-    {
-        *text = url.into();
-    }
+fn filter_without_copy() -> Error {
+    FieldError::new("filter", "only a subscription that copies can have a filter; make it with copy").into()
 }

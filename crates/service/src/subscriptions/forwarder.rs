@@ -3,18 +3,20 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use ackq_core::{ErrorCode, Handle, Message, QueueName, Settlement};
+use ackq_core::{ErrorCode, Handle, NewMessage, QueueName, Settlement};
 use ackq_delivery::{Delivery, Outcome, Target};
 use async_trait::async_trait;
 use bytestring::ByteString;
 use parking_lot::Mutex;
 
-use super::ends::OwnedProject;
+use crate::project::OwnedProject;
 
 pub struct Forwarder {
-    pub project: OwnedProject,
+    pub(super) project: OwnedProject,
     pub to: QueueName,
     pub runs: Arc<Runs>,
+    /// As in SNS, a missing queue fails the message.
+    pub is_sns: bool,
 }
 
 /// The messages of each FIFO group that were claimed together. The loop delivers them one by one, and a sync for
@@ -24,26 +26,33 @@ pub struct Runs(Mutex<HashMap<Option<ByteString>, Run>>);
 
 struct Run {
     handles: Vec<Handle>,
+    contents: Vec<NewMessage>,
     has_moved: bool,
 }
 
 impl Runs {
-    pub fn note(&self, claimed: &[Message]) {
-        let run = |messages: &[Message]| {
-            let handles = messages.iter().filter_map(|message| message.receipt_handle).collect();
-            (messages[0].group_id.clone(), Run { handles, has_moved: false })
+    pub fn note<'a>(&self, claimed: impl Iterator<Item = &'a Delivery>) {
+        let run = |group: &[&Delivery]| {
+            let (handles, contents) =
+                group.iter().filter_map(|delivery| handle_and_content(delivery)).unzip();
+            (group[0].group_id.clone(), Run { handles, contents, has_moved: false })
         };
-        self.0.lock().extend(claimed.chunk_by(|a, b| a.group_id == b.group_id).map(run));
+        let claimed = Vec::from_iter(claimed);
+        let groups = claimed.chunk_by(|a, b| a.group_id == b.group_id);
+        self.0
+            .lock()
+            .extend(groups.filter(|group| group.iter().all(|delivery| delivery.flaw.is_none())).map(run));
     }
 
     /// What is left to move for this delivery.
-    fn due(&self, delivery: &Delivery) -> Vec<Handle> {
+    fn due(&self, delivery: &Delivery) -> (Vec<Handle>, Vec<NewMessage>) {
         let mut runs = self.0.lock();
         let is_its = |run: &&Run| delivery.handle.is_some_and(|handle| run.handles.contains(&handle));
         let Some(run) = runs.get(&delivery.group_id).filter(is_its) else {
-            return Vec::from_iter(delivery.handle);
+            return handle_and_content(delivery).into_iter().unzip();
         };
-        let due = if run.has_moved { Vec::new() } else { run.handles.clone() };
+        let due =
+            if run.has_moved { Default::default() } else { (run.handles.clone(), run.contents.clone()) };
         if run.handles.last() == delivery.handle.as_ref() {
             runs.remove(&delivery.group_id);
         }
@@ -60,15 +69,19 @@ impl Runs {
 #[async_trait]
 impl Target for Forwarder {
     async fn deliver(&self, delivery: &Delivery) -> Outcome {
-        let handles = self.runs.due(delivery);
+        if let Some(reason) = delivery.flaw.clone() {
+            return Outcome::Rejected { reason };
+        }
+        let (handles, contents) = self.runs.due(delivery);
         if handles.is_empty() {
             return Outcome::Settled;
         }
-        let how = Settlement::Forward { to: self.to.clone(), group: delivery.group_id.clone() };
+        let how = Settlement::Forward { to: self.to.clone(), group: delivery.group_id.clone(), contents };
         let failures = match self.project.borrow().settle(&handles, &how).await {
             Ok(failures) => failures,
             Err(error) if error.code == ErrorCode::QueueNotFound => {
-                return Outcome::down(missing_target(&self.to));
+                let reason = missing_target(&self.to, self.is_sns);
+                return if self.is_sns { Outcome::Rejected { reason } } else { Outcome::down(reason) };
             }
             Err(error) => return Outcome::down(error.message),
         };
@@ -82,6 +95,16 @@ impl Target for Forwarder {
     }
 }
 
-pub fn missing_target(to: &QueueName) -> String {
-    format!("the queue \"{to}\" was deleted; messages wait until there is one of that name")
+/// Its handle, and what filters look at.
+fn handle_and_content(delivery: &Delivery) -> Option<(Handle, NewMessage)> {
+    let content =
+        NewMessage { attributes: delivery.attributes.clone(), ..NewMessage::new(delivery.body.clone()) };
+    Some((delivery.handle?, content))
+}
+
+pub fn missing_target(to: &QueueName, is_sns: bool) -> String {
+    match is_sns {
+        true => format!("the queue \"{to}\" does not exist; messages are dead letters until it does"),
+        false => format!("the queue \"{to}\" was deleted; messages wait until there is one of that name"),
+    }
 }

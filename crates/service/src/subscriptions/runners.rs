@@ -15,8 +15,9 @@ use tokio::task::JoinHandle;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::document::SubscriptionDocument;
-use super::ends::{self, QueueSource};
 use super::reports::{Report, Reports};
+use super::source::QueueSource;
+use super::target::target;
 use crate::access::SERVER;
 use crate::{Project, Shared};
 
@@ -161,7 +162,7 @@ fn report_name((project, key): &(ProjectName, String)) -> String {
     format!("{project}/{key}")
 }
 
-/// None for a subscription that is paused, or whose concurrency is all dealt out to other nodes.
+/// None for a subscription that is paused, that ackq sends nothing for, or whose concurrency is all dealt out to other nodes.
 async fn plan(
     project: &Project<'_>,
     key: &str,
@@ -179,21 +180,26 @@ async fn plan(
     let placed = |error: Error| error.at(&label);
     let queue =
         project.queue(document.backlog.as_ref().unwrap_or(&document.queue).as_str()).await.map_err(placed)?;
-    let options = Options {
-        concurrency: concurrency as usize,
-        rate_per_second: document
-            .options
-            .rate_per_second
-            .map(|rate| f64::from(rate) * f64::from(concurrency) / f64::from(document.options.concurrency)),
-        until_empty: false,
-        drain: DRAIN,
-    };
+    let policy = document.sns.as_ref().filter(|_| document.is_webhook()).map(|sns| sns.policy_in_force());
+    let throttle = policy.transpose().map_err(placed)?.and_then(|policy| policy.rate_per_second());
+    let options =
+        Options {
+            concurrency: concurrency as usize,
+            rate_per_second: document.options.rate_per_second.into_iter().chain(throttle).min().map(|rate| {
+                f64::from(rate) * f64::from(concurrency) / f64::from(document.options.concurrency)
+            }),
+            until_empty: false,
+            drain: DRAIN,
+        };
     let runs = Arc::default();
-    let target = ends::target(project, &document, &runs).map_err(placed)?;
+    let Some(target) = target(project, &document, &runs).map_err(placed)? else { return Ok(None) };
     let takes_runs =
         queue.is_fifo() && document.link().to.is_some() && document.options.rate_per_second.is_none();
-    let delivery =
-        DeliveryLoop::new(QueueSource::new(project, queue, takes_runs.then_some(runs)), target, options);
+    let delivery = DeliveryLoop::new(
+        QueueSource::new(project, queue, &document, takes_runs.then_some(runs)),
+        target,
+        options,
+    );
     let project = project.name().clone();
     Ok(Some(delivery.on_event(move |event| log(project.as_str(), &label, event))))
 }

@@ -2,6 +2,9 @@
 
 use std::fmt;
 
+/// Of a request that is signed for none.
+pub const REGION_DEFAULT: &str = "us-east-1";
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Arn<'a> {
     pub partition: &'a str,
