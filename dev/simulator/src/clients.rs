@@ -32,7 +32,7 @@ impl Clients<'_> {
         if self.random.u32(..100) < sending {
             return self.send();
         }
-        match self.random.u32(..if self.is_plain { 100 } else { 125 }) {
+        match self.random.u32(..if self.is_plain { 100 } else { 135 }) {
             0..40 => {
                 let queue = self.random.usize(..self.queues.len().min(REPLAY));
                 self.receive(queue)
@@ -50,7 +50,8 @@ impl Clients<'_> {
             114..116 => self.cancel(),
             116..119 => self.reschedule(),
             119..122 => self.replay(),
-            _ => self.change_schedule(),
+            122..125 => self.change_schedule(),
+            _ => self.publish(),
         }
     }
 
@@ -113,6 +114,16 @@ impl Clients<'_> {
         let store = self.store.clone();
         async move { store.send(checked?).await }
             .map(move |reply| Outcome::Sent { batch, reply })
+            .boxed_local()
+    }
+
+    fn publish(&mut self) -> Request {
+        let marks = (0..self.random.usize(1..=4)).map(|_| self.random.bool()).collect();
+        let numbers = self.model.topic.publishing(marks, self.wall);
+        let contents = numbers.clone().map(|number| self.model.topic.content(number)).collect();
+        let (store, checked) = (self.store.clone(), Batch::new(&self.queues[TOPIC], contents, None));
+        async move { store.send(checked?).await }
+            .map(|reply| Outcome::Published { numbers, reply })
             .boxed_local()
     }
 

@@ -24,6 +24,8 @@ pub struct Contents {
     pub replay: Option<Redrive>,
     pub replayed: BTreeSet<usize>,
     pub ticks: Ticks,
+    /// How many copies the topic's filter took. Only an audit counts them.
+    pub filtered: usize,
     pub damaged: usize,
     pub tag: u64,
     pub has_import: bool,
@@ -48,6 +50,7 @@ impl Contents {
         tally.successors += (self.keyed.len() - keys.len()) as u64;
         tally.archived += self.messages.values().filter(|(queue, ..)| *queue == ARCHIVE).count() as u64;
         tally.replayed += self.replayed.len() as u64;
+        tally.filtered += self.filtered as u64;
         tally.scheduled += self.ticks.messages.len() as u64;
     }
 }

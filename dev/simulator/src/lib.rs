@@ -11,6 +11,7 @@ mod process;
 mod queues;
 mod run;
 mod schedules;
+mod topic;
 
 use std::collections::BTreeSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -36,6 +37,7 @@ pub struct Tally {
     pub archived: u64,
     pub replayed: u64,
     pub scheduled: u64,
+    pub filtered: u64,
     pub sync_sites: BTreeSet<SyncSite>,
 }
 

@@ -4,6 +4,7 @@
 //! which, and from then on holds the store to it.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
 use ackq_core::snapshot::Item;
 use ackq_core::*;
@@ -13,6 +14,7 @@ use crate::contents::{Contents, Place, Shown};
 use crate::keys::{Keys, Moment, RESCHEDULED};
 use crate::queues::*;
 use crate::schedules::Schedules;
+use crate::topic::{Topic, is_of_topic};
 
 pub const IMPORTED_MESSAGES: usize = 5;
 
@@ -29,6 +31,10 @@ pub struct Claim {
 pub enum Outcome {
     Sent {
         batch: usize,
+        reply: ackq_core::Result<Vec<Sent>>,
+    },
+    Published {
+        numbers: Range<usize>,
         reply: ackq_core::Result<Vec<Sent>>,
     },
     Received {
@@ -119,6 +125,7 @@ pub struct Model {
     moment: Moment,
     pub keys: Keys,
     pub schedules: Schedules,
+    pub topic: Topic,
     pub is_starting_replay: bool,
     pub tag_asked: u64,
     tag_stored: u64,
@@ -225,6 +232,7 @@ impl Model {
                     }
                 }
             }
+            Outcome::Published { numbers, reply: Ok(reply) } => self.topic.answered(numbers, &reply)?,
             Outcome::Received { queue: TICKS, reply: Ok(messages), .. } => {
                 for Message { body, message_id, sent_at, .. } in messages {
                     self.schedules.ran(&body, message_id, sent_at)?;
@@ -257,6 +265,7 @@ impl Model {
             Outcome::ReplayStarted => self.is_starting_replay = false,
             Outcome::Exported(Ok(items)) => _ = self.contents(&items)?,
             Outcome::Sent { reply: Err(error), .. }
+            | Outcome::Published { reply: Err(error), .. }
             | Outcome::Received { reply: Err(error), .. }
             | Outcome::Acknowledged { reply: Err(error), .. }
             | Outcome::Exported(Err(error)) => {
@@ -421,9 +430,16 @@ impl Model {
     /// Checks all that must hold of any snapshot.
     pub fn contents(&self, items: &[Item]) -> Result<Contents> {
         let (mut contents, mut queue) = (Contents::default(), None);
-        let mut is_backlog = false;
+        let (mut is_backlog, mut is_topic) = (false, false);
         for item in items {
+            if let Item::Queue { definition, .. } = item {
+                is_topic = is_of_topic(definition);
+            }
             match (item, queue) {
+                (Item::Message(copy), _) if is_topic => {
+                    ensure!(self.may_be_damaged || !copy.damaged, "a copy is damaged")
+                }
+                _ if is_topic => {}
                 (Item::Queue { definition, expired, .. }, _) => {
                     queue = QUEUES
                         .iter()
@@ -479,12 +495,14 @@ impl Model {
             Keys::check_snapshot(&contents.keyed)?;
         }
         self.schedules.check_snapshot(&contents.ticks)?;
+        self.topic.copies(items)?;
         Ok(contents)
     }
 
     /// Compares everything with a snapshot that was taken while no request was running.
     pub fn audit(&mut self, items: &[Item]) -> Result<Contents> {
-        let contents = self.contents(items)?;
+        let mut contents = self.contents(items)?;
+        contents.filtered = self.topic.audit(items, self.horizon, self.may_be_damaged)?;
         let tags = self.tag_stored..=self.tag_asked;
         ensure!(tags.contains(&contents.tag), "the settings are at change {}, not in {tags:?}", contents.tag);
         ensure!(contents.has_import || !self.is_imported, "an import is lost");

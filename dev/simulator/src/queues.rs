@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use ackq_core::*;
 
+use crate::topic::open_topic;
+
 /// Each with a dead-letter queue or an archive is followed by it. Those after [`BRIEF`] are not in a plain run.
 pub const QUEUES: [&str; 11] = [
     "jobs",
@@ -30,6 +32,8 @@ pub const ARCHIVE: usize = 8;
 pub const TICKS: usize = 9;
 /// Holds what the latest redrive has copied from [`ARCHIVE`]. Nobody receives from it.
 pub const REPLAY: usize = 10;
+/// Follows those of [`QUEUES`], if the run is not plain.
+pub const TOPIC: usize = QUEUES.len();
 /// Gets a copy of each send to [`BRIEF`], which nothing but the same retention removes.
 pub const BACKLOG: &str = "brief-copies";
 pub const RETENTION_SECONDS: u32 = 120;
@@ -59,6 +63,9 @@ pub async fn open_queues(store: &dyn Store, is_plain: bool) -> Result<Vec<Arc<Qu
         let link = Link::new("copies".parse()?, Some(BACKLOG.parse()?), None);
         store.subscribe(&queues[BRIEF], link, String::new(), None).await?;
         queues[BRIEF] = store.queue(&ProjectName::default(), QUEUES[BRIEF]).await?;
+    }
+    if !is_plain {
+        queues.push(open_topic(store).await?);
     }
     Ok(queues)
 }

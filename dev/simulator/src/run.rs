@@ -28,7 +28,7 @@ pub struct Run<'a> {
     pub geometry: Geometry,
     pub model: Model,
     pub queues: Vec<Arc<Queue>>,
-    /// It uses no priorities, keys, archives or schedules, and no groups in standard queues.
+    /// It uses no priorities, keys, archives, schedules or topics, and no groups in standard queues.
     pub is_plain: bool,
     pub tally: &'a mut Tally,
 }
@@ -42,7 +42,7 @@ impl<'a> Run<'a> {
         disk.0.lock().skipped_sync = skipped_sync;
         let is_plain = matches!(seed % 5, 2 | 3);
         // More queues make larger checkpoints, and so need a larger reserve.
-        let extra_segments = if is_plain { 0 } else { 3 };
+        let extra_segments = if is_plain { 0 } else { 5 };
         let segments = (random.u32(..3) == 0).then(|| random.usize(12..18) + extra_segments);
         disk.0.lock().capacity = segments.map(|segments| segments * geometry.segment_bytes as usize);
         let mut model = Model::default();

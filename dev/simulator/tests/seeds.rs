@@ -15,7 +15,7 @@ fn a_fixed_set_of_seeds_passes_and_meets_every_kind_of_fault() {
         power_cuts, process_crashes, crashes_in_recovery, io_errors, full_disks, refused_starts, ..
     } = tally;
     let kinds = [power_cuts, process_crashes, crashes_in_recovery, io_errors, full_disks, refused_starts];
-    let found = [tally.successors, tally.archived, tally.replayed, tally.scheduled];
+    let found = [tally.successors, tally.archived, tally.replayed, tally.scheduled, tally.filtered];
     assert!(kinds.iter().chain(&found).all(|&count| count > 0), "{tally:?}");
 }
 
