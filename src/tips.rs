@@ -30,6 +30,9 @@ fn tip(command: &str, word: &str) -> Option<&'static str> {
         ("", "status" | "info") => "`ackq health` checks the server, and `ackq list` shows the queues",
         ("", "queue" | "queues") => "the commands for queues are list, create, get, update and delete",
         ("", "publish" | "push" | "put" | "enqueue") => "`ackq send QUEUE BODY` sends a message",
+        ("", "topic" | "topics" | "sns") | ("create", "--topic") => {
+            "a topic is a broadcast queue: `ackq create NAME.topic` makes one, and `ackq list` shows it"
+        }
         ("", "cron") => "`ackq schedules create` sends a message at the times of a cron expression",
         ("", "nack" | "reject") => "`ackq release` gives messages back",
         ("", "replay") => "`ackq redrive ARCHIVE --copy` sends archived messages again",
@@ -46,6 +49,9 @@ fn tip(command: &str, word: &str) -> Option<&'static str> {
         }
         (_, "--name") if command.starts_with("subscriptions ") => {
             "--name could mean either, so give the queue and then the subscription's name as arguments"
+        }
+        (_, "--filter-policy") if command.starts_with("subscriptions ") => {
+            "it is --filter, with JSON or @FILE"
         }
         (_, "--token-file") => "only `ackq start` has it; here, set ACKQ_TOKEN to the file's text",
         (_, "--host") => "only `ackq start` has it; here, name the server with --url",

@@ -25,13 +25,14 @@ ackq create jobs --max-receives 3 --visibility-timeout 5m
 ackq create imports --max-in-flight-per-group 5 --archive 7d
 ackq create orders.fifo --content-dedup --tag team=shop
 ackq create events --broadcast
+ackq create payments.fifo.topic --content-dedup
 ackq create alerts --webhook https://chat.example/hook --header 'Authorization: Bearer 123'";
 
 #[derive(Args)]
 pub struct Create {
     #[command(flatten)]
     queue: QueueArg,
-    /// The queue's type; a name that ends in .fifo implies fifo [default: standard]
+    /// The queue's type; a name that ends in .fifo implies fifo, and one that ends in .topic broadcast [default: standard]
     #[arg(long = "type", value_name = "standard|fifo|broadcast", value_parser = values::word::<QueueType>)]
     kind: Option<QueueType>,
     /// Short for --type fifo
@@ -79,7 +80,7 @@ impl Create {
         };
         let wanted = spec.take_subscriptions().map_err(usage)?;
         wanted.iter().try_for_each(check)?;
-        if !wanted.is_empty() && spec.kind.is_none() && !name.has_fifo_suffix() {
+        if !wanted.is_empty() && spec.kind.is_none() && !(name.has_fifo_suffix() || name.has_topic_suffix()) {
             spec.kind = Some(QueueType::Broadcast);
             note(
                 "--webhook and --ws imply --broadcast, so the queue itself keeps nothing; --type says otherwise.",

@@ -4,7 +4,7 @@ use ackq_client::Error;
 use ackq_core::field_error::not_one_of;
 use ackq_core::setting::{Kind, Setting};
 use ackq_core::{
-    ErrorCode, FieldError, QueueName, QueueSpec, Settings, SubscriptionOptions, SubscriptionSpec,
+    BadFilter, ErrorCode, FieldError, QueueName, QueueSpec, Settings, SubscriptionOptions, SubscriptionSpec,
 };
 use bytesize::ByteSize;
 use clap::error::ErrorKind;
@@ -20,6 +20,11 @@ use crate::values;
 const OTHER_FLAGS: &[(&str, &str)] = &[
     ("tags", "tag"),
     ("toQueue", "to-queue"),
+    ("email", "email"),
+    ("sms", "sms"),
+    ("sns", "sns"),
+    ("filter", "filter"),
+    ("filterScope", "filter-scope"),
     ("groupId", "group"),
     ("dedupId", "dedup-id"),
     ("deliverAt", "at"),
@@ -180,6 +185,11 @@ pub fn rows(
 /// An error in the words and units of the flag that caused it. Any other keeps its `message`.
 pub fn in_flag_words(message: &str, field: Option<&FieldError>) -> String {
     let reword = |error: &FieldError| {
+        if error.problem == BadFilter::Nested.to_string() {
+            return Some(
+                "--filter: a nested filter looks inside a JSON body, so it needs --filter-scope body".into(),
+            );
+        }
         let mut declared = Settings::declared().iter().chain(SubscriptionOptions::declared());
         let Some(setting) = declared.find(|setting| error.is_within(&setting.name)) else {
             let (_, flag) = OTHER_FLAGS.iter().find(|(field, _)| error.is_within(field))?;

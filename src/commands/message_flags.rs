@@ -13,7 +13,7 @@ use crate::values;
 #[derive(Args, Default, PartialEq)]
 #[command(next_help_heading = "Message")]
 pub struct MessageFlags {
-    /// The group; a standard queue is fair to each, and a FIFO queue keeps order within each
+    /// The group; a standard queue is fair to each, and a FIFO queue or topic keeps order within each
     #[arg(long, value_name = "ID")]
     group: Option<String>,
     /// How long until the message is ready

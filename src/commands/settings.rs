@@ -41,6 +41,7 @@ pub fn describe(queue: &QueueReply) -> String {
         ("Name", Some(queue.name.to_string())),
         ("ID", Some(queue.id.to_string())),
         ("Type", Some(queue.kind.to_string())),
+        ("SNS topic", queue.name.has_topic_suffix().then(|| queue.name.topic().into())),
         ("Subscription", queue.owner.as_ref().map(owner)),
         ("Paused", settings.paused.then(|| "yes: sends go on, and nothing is handed out".into())),
         ("Messages", keeps.then(|| format!("{ready} ready, {in_flight} in flight, {delayed} delayed"))),
@@ -54,7 +55,11 @@ pub fn describe(queue: &QueueReply) -> String {
         ("Expired", if_any(stats.expired)),
         ("Damaged", if_any(stats.damaged)),
     ];
-    let applying = Settings::declared().iter().filter(|setting| setting.types.contains(&queue.kind));
+    // A FIFO topic has the settings that are a FIFO queue's alone.
+    let applying = Settings::declared().iter().filter(|setting| {
+        setting.types.contains(&queue.kind)
+            || (queue.name.is_fifo_topic() && setting.types == [QueueType::Fifo])
+    });
     let rest = [
         ("Tags", (!settings.tags.is_empty()).then(|| tags(queue))),
         ("Created", Some(human::time(queue.created_at))),

@@ -9,13 +9,13 @@ use crate::support::{Server, wait_until};
 const SECRET: &str = "whsec_MDEyMzQ1Njc4OTAxMjM0NTY3ODkwMTIzNDU2Nzg5MDE=";
 
 /// A server whose next start reads what [`redeclare`] has written.
-fn start(queues: Value, flags: &[&str]) -> (Server, tempfile::NamedTempFile) {
+pub fn start(queues: Value, flags: &[&str]) -> (Server, tempfile::NamedTempFile) {
     let file = tempfile::NamedTempFile::new().unwrap();
     redeclare(&file, queues);
     (Server::start_with(&[&["--queues", &format!("@{}", file.path().display())], flags].concat()), file)
 }
 
-fn redeclare(file: &tempfile::NamedTempFile, queues: Value) {
+pub fn redeclare(file: &tempfile::NamedTempFile, queues: Value) {
     std::fs::write(file, queues.to_string()).unwrap();
 }
 
@@ -113,6 +113,14 @@ fn a_mistake_is_found_before_the_first_change() {
         (subscriptions(json!([{ "name": "old", "toQueue": "r", "copy": true }])), "copies cannot be changed"),
         (subscriptions(json!([{ "name": "old", "ws": "ws://127.0.0.1:1" }])), "keeps its kind"),
         (subscriptions(json!([{ "name": "s", "toQeue": "r" }])), "[1].subscriptions[0].toQeue"),
+        (subscriptions(json!([{ "name": "s", "toQueue": "r", "filter": { "a": [1] } }])), "cop"),
+        (
+            subscriptions(json!([{ "name": "s", "toQueue": "r", "copy": true, "filter": { "a": 1 } }])),
+            r#"subscription "s": filter: "a" must be an object or an array"#,
+        ),
+        (subscriptions(json!([{ "name": "s", "toQueue": "r", "copy": true, "sns": "raw" }])), "broadcast"),
+        (json!({ "name": "t.topic", "type": "standard" }), "only a broadcast queue"),
+        (json!({ "name": "t.topic", "contentDedup": true }), "FIFO"),
         (json!({ "name": "r", "subscriptions": [{ "name": "back", "toQueue": "q" }] }), "cycle"),
         (schedules(json!([hourly, hourly])), r#"the schedule "s" is listed twice"#),
         (

@@ -9,6 +9,7 @@ mod client_certs;
 mod consume;
 mod dead_letters;
 mod declared;
+mod filters;
 mod forwarding;
 #[path = "../support/hook.rs"]
 mod hook;
@@ -34,5 +35,6 @@ mod terminal;
 mod tls;
 #[path = "../support/tls_front.rs"]
 mod tls_front;
+mod topics;
 mod transfer;
 mod usage;

@@ -18,3 +18,13 @@ fn they_work_as_on_the_embedded_store() {
 fn declarations_and_resets_work_as_on_the_embedded_store() {
     crate::declared::all_is_declared_kept_and_reset(&["--store", &ackq_test_postgres::fresh_url()]);
 }
+
+#[test]
+fn filters_work_as_on_the_embedded_store() {
+    crate::filters::a_filter_holds_through_a_crash_and_a_move(&["--store", &ackq_test_postgres::fresh_url()]);
+}
+
+#[test]
+fn topics_are_declared_as_on_the_embedded_store() {
+    crate::topics::topics_are_declared_kept_and_reset(&["--store", &ackq_test_postgres::fresh_url()]);
+}

@@ -156,6 +156,8 @@ fn it_cannot_forward_elsewhere_or_read_another_queues_backlog() {
     subscribe(&site.root, "solo", "out", "payroll").is(201);
     user.call("PATCH queues/solo/subscriptions/out", json!({ "paused": true })).is(200);
     user.call("PATCH queues/solo/subscriptions/out", json!({ "paused": false })).is(403);
+    user.call("PATCH queues/solo/subscriptions/out", json!({ "filter": { "a": [1] } })).is(403);
+    user.call("PATCH queues/solo/subscriptions/own", json!({ "filter": { "a": [1] } })).is(200);
 
     // This backlog's name matches the token's prefix, and it holds the messages of a queue that does not.
     assert_eq!(subscribe(&site.root, "a", "all", "payroll").is(201)["backlogQueue"], "a--all");

@@ -109,8 +109,13 @@ fn a_token_may_pace_the_operators_push_and_cannot_take_it_over() {
     let (site, (listener, port)) = (Site::new(), listen());
     site.root.create("jobs");
     let (admin, url) = (site.root.grant("team", "admin", ""), format!("http://127.0.0.1:{port}/in"));
-    subscribe(&site.root, json!({ "webhook": url, "headers": { "X-Key": "k" }, "paused": true })).is(201);
+    subscribe(
+        &site.root,
+        json!({ "webhook": url, "headers": { "X-Key": "k" }, "copy": true, "paused": true }),
+    )
+    .is(201);
     for change in [
+        json!({ "filter": { "a": [1] } }),
         json!({ "webhook": format!("{url}/../admin") }),
         json!({ "webhook": "https://hook.invalid/", "headers": { "X-Key": null } }),
         json!({ "headers": { "X-Key": "mine" } }),

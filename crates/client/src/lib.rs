@@ -38,13 +38,14 @@ mod subscriptions;
 pub use ackq_core::api::{MessagesReply, QueueReply, QueuesReply, ReceiveRequest, RedriveRequest};
 pub use ackq_core::snapshot::Imported;
 pub use ackq_core::{
-    Account, Attribute, Attributes, Counts, DedupScope, Destination, ErrorCode, Failure, Filter, GroupDepth,
-    Handle, Identity, Limit, LimitUse, LimitsRequest, Lineup, Message, MessageId, MessageState, NewMessage,
-    OnConflict, Priority, PriorityCounts, ProjectName, ProjectReply, ProjectRequest, QueueId, QueueName,
-    QueuePattern, QueueSpec, QueueStats, QueueType, Redrive, RedriveFailure, RedriveStatus, Reschedule,
-    RetryDelay, Role, Schedule, ScheduleCounts, ScheduleName, ScheduleReply, ScheduleSpec, Secret, Sent,
-    Settings, SubscriptionName, SubscriptionReply, SubscriptionSpec, SubscriptionState, SubscriptionStatus,
-    Summary, SummaryRow, Timestamp, TokenName, TokenReply, TokenRequest,
+    Account, Attribute, Attributes, Counts, DedupScope, Destination, ErrorCode, Failure, Filter, FilterScope,
+    GroupDepth, Handle, Identity, Limit, LimitUse, LimitsRequest, Lineup, Message, MessageId, MessageState,
+    NewMessage, OnConflict, Priority, PriorityCounts, ProjectName, ProjectReply, ProjectRequest, QueueId,
+    QueueName, QueuePattern, QueueSpec, QueueStats, QueueType, Redrive, RedriveFailure, RedriveStatus,
+    Reschedule, RetryDelay, Role, Schedule, ScheduleCounts, ScheduleName, ScheduleReply, ScheduleSpec,
+    Secret, Sent, Settings, SnsDelivery, SubscriptionName, SubscriptionReply, SubscriptionSpec,
+    SubscriptionState, SubscriptionStatus, Summary, SummaryRow, Timestamp, TokenName, TokenReply,
+    TokenRequest,
 };
 pub use client::{Client, ClientBuilder};
 pub use error::{Error, Result};

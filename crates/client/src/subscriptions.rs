@@ -30,7 +30,7 @@ impl Client {
         self.subscription_call(Method::GET, queue, name, "")?.reply().await
     }
 
-    /// Changes what `spec` states, and leaves the rest.
+    /// Changes what `spec` states, and leaves the rest. A `filter` of `Some(None)` removes the filter.
     pub async fn update_subscription(
         &self,
         queue: &str,

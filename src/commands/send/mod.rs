@@ -173,15 +173,16 @@ async fn send_one(
 
 /// Any other type of queue keeps a message of which it made no copy.
 fn is_unheard(sent: &Sent, is_broadcast: bool) -> bool {
-    is_broadcast && sent.copies == Some(0)
+    is_broadcast && sent.copies == Some(0) && !sent.duplicate
 }
 
 fn note_unheard(queue: &str, count: u64) {
     if count > 0 {
         note(format!(
             "No copies of {} were made: {queue} is a broadcast queue, keeps nothing, and had no reader or \
-             subscription.",
-            human::count(count, "message")
+             subscription that would take {}.",
+            human::count(count, "message"),
+            if count == 1 { "it" } else { "them" }
         ));
     }
 }

@@ -53,12 +53,15 @@ impl Template {
         if fields.key_by.is_some() && !queue.is_standard() {
             return Err(usage(format!("--key-by is for standard queues, and {} is not one", queue.name)));
         }
-        if fields.dedup_by.is_some() && !queue.is_fifo() {
-            return Err(usage(format!("--dedup-by is for FIFO queues, and {} is not one", queue.name)));
+        if fields.dedup_by.is_some() && !queue.is_sequenced() {
+            return Err(usage(format!(
+                "--dedup-by is for FIFO queues and topics, and {} is not one",
+                queue.name
+            )));
         }
-        if shared.dedup_id.is_some() && !queue.is_fifo() {
+        if shared.dedup_id.is_some() && !queue.is_sequenced() {
             return Err(usage(
-                "--dedup-id is for FIFO queues; on this one --idempotency-key makes a send safe to repeat",
+                "--dedup-id is for FIFO queues and topics; on this one --idempotency-key makes a send safe to repeat",
             ));
         }
         let key = shared.key.clone().or(fields.key_by.as_ref().map(|_| "each message's own".into()));

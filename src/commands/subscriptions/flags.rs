@@ -1,14 +1,22 @@
 //! The arguments that name a subscription and describe it.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use ackq_core::{QueueName, Secret, SubscriptionName, SubscriptionSpec};
+use ackq_core::limits::FILTER_POLICY_BYTES_MAX;
+use ackq_core::{FilterScope, QueueName, Secret, SnsDelivery, SubscriptionName, SubscriptionSpec};
 use ackq_delivery::net::read_pem;
-use anyhow::Result;
+use ackq_worker::parse_json;
+use anyhow::{Result, anyhow};
 use clap::Args;
+use serde_json::Value;
 
 use crate::commands::declared::Flags;
 use crate::failure::usage;
+use crate::input::read_file;
+use crate::values;
+
+/// With room for its layout and comments, which are not sent.
+const FILTER_FILE_BYTES_MAX: usize = 4 * FILTER_POLICY_BYTES_MAX;
 
 #[derive(Args)]
 pub struct Which {
@@ -39,6 +47,18 @@ pub struct SubscriptionFlags {
     /// Put each message into this queue
     #[arg(long, value_name = "QUEUE", group = "target", help_heading = "Target")]
     to_queue: Option<String>,
+    /// Stand in for SNS's subscription of this address. No mail is sent, so it stays pending
+    #[arg(long, value_name = "ADDRESS", group = "target", help_heading = "Target")]
+    email: Option<String>,
+    /// Stand in for SNS's subscription of this number. No text is sent: copies wait in the backlog
+    #[arg(long, value_name = "NUMBER", group = "target", help_heading = "Target")]
+    sms: Option<String>,
+    /// Copy only the messages that pass this filter policy, such as {"kind": ["order"]}
+    #[arg(long, value_name = "JSON|@FILE", help_heading = "Filter")]
+    filter: Option<String>,
+    /// What the filter looks at; a body must be a JSON object [default: attributes]
+    #[arg(long, value_name = "attributes|body", value_parser = values::word::<FilterScope>, help_heading = "Filter")]
+    filter_scope: Option<FilterScope>,
     /// Temporal's HTTP API, such as http://127.0.0.1:7243
     #[arg(long, value_name = "URL", help_heading = "Workflow")]
     temporal: Option<String>,
@@ -48,6 +68,9 @@ pub struct SubscriptionFlags {
     /// Temporal's namespace [default: default]
     #[arg(long, value_name = "NAME", help_heading = "Workflow")]
     namespace: Option<String>,
+    /// Deliver a broadcast queue's messages to a webhook or a queue as SNS does. It cannot be added later
+    #[arg(long, value_name = "envelope|raw", value_parser = values::word::<SnsDelivery>, help_heading = "Delivery")]
+    sns: Option<SnsDelivery>,
     /// Sign a webhook's requests with this: whsec_ and base 64 [default: made, and printed once]
     #[arg(long, allow_hyphen_values = true, help_heading = "Delivery")]
     secret: Option<String>,
@@ -78,6 +101,11 @@ impl SubscriptionFlags {
             task_queue: self.task_queue,
             namespace: self.namespace,
             to_queue: self.to_queue,
+            email: self.email,
+            sms: self.sms,
+            sns: self.sns,
+            filter: self.filter.as_deref().map(filter_in).transpose()?.map(Some),
+            filter_scope: self.filter_scope,
             secret: self.secret.map(Secret),
             headers: SubscriptionSpec::parse_headers(&lines).map_err(usage)?,
             client_cert: pem_in(self.client_cert)?,
@@ -85,6 +113,26 @@ impl SubscriptionFlags {
             target_ca: pem_in(self.target_ca)?,
             ..*self.declared.0
         })
+    }
+}
+
+fn filter_in(argument: &str) -> Result<Value> {
+    const SHAPE: &str = r#"a JSON object, such as {"kind":["order"]}"#;
+    let Some(path) = argument.strip_prefix('@') else {
+        return parse_filter("--filter", argument)
+            .map_err(|error| usage(format!("{error}\nIt takes @FILE or {SHAPE}.")));
+    };
+    parse_filter(path, &read_file(Path::new(path), FILTER_FILE_BYTES_MAX)?)
+        .map_err(|error| anyhow!("{error}\nIt must hold {SHAPE}."))
+}
+
+/// A null or an empty text is often what a script failed to find, and must not pass for no filter.
+fn parse_filter(origin: &str, text: &str) -> Result<Value> {
+    match parse_json(origin, text)? {
+        policy @ Value::Object(_) => Ok(policy),
+        // SNS gives a policy as the text of an attribute.
+        Value::String(text) => parse_filter(origin, &text),
+        _ => Err(anyhow!("{origin} is not an object")),
     }
 }
 

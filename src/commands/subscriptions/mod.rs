@@ -3,7 +3,9 @@
 mod flags;
 pub mod show;
 
-use ackq_core::{Expected, Secret, SubscriptionReply, SubscriptionSpec};
+use ackq_core::{
+    Destination, Expected, FilterScope, Secret, SubscriptionReply, SubscriptionSpec, SubscriptionState,
+};
 use anyhow::Result;
 use clap::Subcommand;
 use serde_json::json;
@@ -20,14 +22,16 @@ pub const EXAMPLES: &str = "\
 ackq subscriptions create orders billing --webhook https://billing.example/orders
 ackq subscriptions list orders";
 
-const CREATE_EXAMPLES: &str = "\
-ackq subscriptions create orders billing --webhook https://billing.example/orders --header 'X-Key: 123'
+const CREATE_EXAMPLES: &str = r#"ackq subscriptions create orders billing --webhook https://billing.example/orders --header 'X-Key: 123'
 ackq subscriptions create orders screen --copy --ws wss://screen.example/feed
 ackq subscriptions create orders audit --copy --to-queue audit
-ackq subscriptions create orders ship --workflow Ship --temporal http://127.0.0.1:7243 --task-queue shop";
+ackq subscriptions create orders eu --copy --to-queue eu-orders --filter '{"region": ["eu"]}'
+ackq subscriptions create events.topic jobs --to-queue jobs --sns envelope
+ackq subscriptions create orders ship --workflow Ship --temporal http://127.0.0.1:7243 --task-queue shop"#;
 
 const UPDATE_EXAMPLES: &str = "\
 ackq subscriptions update orders billing --rate 50 --timeout 1m
+ackq subscriptions update orders audit --filter @large.json --filter-scope body
 ackq subscriptions update orders billing --webhook https://new.example/orders --remove-header X-Key";
 
 #[derive(Subcommand)]
@@ -56,6 +60,9 @@ pub enum Subscriptions {
         which: Which,
         #[command(flatten)]
         flags: SubscriptionFlags,
+        /// Copy every message again
+        #[arg(long, conflicts_with_all = ["filter", "filter_scope"], help_heading = "Filter")]
+        remove_filter: bool,
         /// Stop sending this header; repeatable
         #[arg(long, value_name = "NAME", help_heading = "Delivery")]
         remove_header: Vec<String>,
@@ -105,8 +112,19 @@ impl Subscriptions {
                 let (queue, name) = which.names()?;
                 print(printer, &client.subscription(queue.as_str(), name.as_str()).await?)
             }
-            Self::Update { which, flags, remove_header, remove_client_cert, remove_target_ca } => {
+            Self::Update {
+                which,
+                flags,
+                remove_filter,
+                remove_header,
+                remove_client_cert,
+                remove_target_ca,
+            } => {
                 let mut spec = flags.into_spec()?;
+                if remove_filter {
+                    // The server would keep the scope for the next filter, where nothing shows it.
+                    (spec.filter, spec.filter_scope) = (Some(None), Some(FilterScope::default()));
+                }
                 let set = spec.headers.keys().map(|name| (name.to_lowercase(), true));
                 let removed = remove_header.iter().map(|name| (name.to_lowercase(), false));
                 one_value_each("the header", set.chain(removed))?;
@@ -133,7 +151,6 @@ impl Subscriptions {
     }
 }
 
-/// The messages that go if the subscription does.
 fn print(printer: &Printer, subscription: &SubscriptionReply) -> Result<()> {
     printer.one(subscription, show::describe(subscription))?;
     if subscription.secret.is_some() {
@@ -148,8 +165,12 @@ async fn create(
     spec: SubscriptionSpec,
 ) -> Result<()> {
     let (queue, name) = which.names()?;
-    if [&spec.webhook, &spec.ws, &spec.workflow, &spec.to_queue].iter().all(|target| target.is_none()) {
-        return Err(usage("give one of --webhook, --ws, --workflow and --to-queue"));
+    let targets = [&spec.webhook, &spec.ws, &spec.workflow, &spec.to_queue, &spec.email, &spec.sms];
+    if targets.iter().all(|target| target.is_none()) {
+        return Err(usage("give one of --webhook, --ws, --workflow, --to-queue, --email and --sms"));
+    }
+    if spec.filter_scope.is_some() && spec.filter.is_none() {
+        return Err(usage("--filter-scope needs --filter"));
     }
     if spec.workflow.is_some() && (spec.temporal.is_none() || spec.task_queue.is_none()) {
         return Err(usage("--workflow needs --temporal and --task-queue"));
@@ -160,8 +181,12 @@ async fn create(
     let SubscriptionReply { name, queue, .. } = &subscription;
     match (is_new, subscription.copy) {
         (false, _) => printer.remark(format!("{name} exists already.")),
+        (true, _) if let Some(caveat) = caveat(&subscription) => {
+            note(format!("Created {name}. It {caveat}."))
+        }
         (true, true) => {
-            printer.remark(format!("Created {name}. It gets a copy of each message sent from now on."))
+            let which = if subscription.filter.is_some() { " that passes its filter" } else { "" };
+            printer.remark(format!("Created {name}. It gets a copy of each message sent from now on{which}."))
         }
         (true, false) => note(format!(
             "Created {name}. It consumes the messages of {queue}, those already there too; one made with --copy \
@@ -169,6 +194,20 @@ async fn create(
         )),
     }
     print(printer, &subscription)
+}
+
+/// Why it delivers nothing, even while it is not paused.
+fn caveat(subscription: &SubscriptionReply) -> Option<String> {
+    match (&subscription.destination, &subscription.backlog_queue) {
+        (Destination::Email { .. }, _) => {
+            Some("stays pending and gets no copies, since ackq sends no mail".into())
+        }
+        (Destination::Sms { .. }, Some(backlog)) => {
+            Some(format!("sends no texts; its copies wait in {backlog}"))
+        }
+        _ => (subscription.status.state == SubscriptionState::Pending)
+            .then(|| "gets no copies until its endpoint confirms it".into()),
+    }
 }
 
 async fn list(Context { client, printer, .. }: &mut Context, queue: &str) -> Result<()> {
@@ -187,7 +226,10 @@ async fn update(context: &Context, which: &Which, spec: SubscriptionSpec) -> Res
 async fn set_paused(context: &Context, which: &Which, paused: bool) -> Result<()> {
     let spec = SubscriptionSpec { paused: Some(paused), ..SubscriptionSpec::default() };
     let subscription = update(context, which, spec).await?;
-    let state = if paused { "is paused, and its messages wait" } else { "delivers messages" };
+    let state = match paused {
+        true => "is paused, and its messages wait".into(),
+        false => caveat(&subscription).unwrap_or("delivers messages".into()),
+    };
     context.printer.one(&subscription, format!("{} {state}.", subscription.name))
 }
 

@@ -28,7 +28,7 @@ pub(super) fn parse<'a, T: Deserialize<'a>>(body: &'a [u8]) -> Result<T> {
 /// The fields in which null has a meaning, for each request that refuses it elsewhere.
 pub(super) static NULLABLE_IN_QUEUE: LazyLock<Vec<&str>> = LazyLock::new(|| nullable(Settings::declared()));
 pub(super) static NULLABLE_IN_SUBSCRIPTION: LazyLock<Vec<&str>> =
-    LazyLock::new(|| nullable(SubscriptionOptions::declared()));
+    LazyLock::new(|| [nullable(SubscriptionOptions::declared()), vec!["filter"]].concat());
 pub(super) const NULLABLE_IN_REDRIVE: &[&str] = &["ratePerSecond"];
 
 fn nullable(declared: &[Setting]) -> Vec<&str> {

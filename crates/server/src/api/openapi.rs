@@ -40,6 +40,7 @@ pub(super) fn document() -> Value {
     forbid_nulls(&mut schemas["RedriveRequest"]["allOf"][1], NULLABLE_IN_REDRIVE);
     forbid_nulls(&mut schemas["QueueSpec"], &NULLABLE_IN_QUEUE);
     forbid_nulls(&mut schemas["SubscriptionSpec"], &NULLABLE_IN_SUBSCRIPTION);
+    schemas["SubscriptionSpec"]["properties"]["filter"]["type"] = json!(["object", "string", "null"]);
     make_lineup_optional(&mut schemas);
     describe_settings(&mut schemas, ["Settings", "QueueSpec"], Settings::declared());
     describe_settings(

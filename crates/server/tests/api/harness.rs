@@ -22,6 +22,26 @@ pub fn any_port() -> Options {
     Options { port: 0, ..Options::default() }
 }
 
+/// Makes two tests of each function that takes a server, one for each store.
+macro_rules! on_both_stores {
+    ($($test:ident),+ $(,)?) => {
+        mod embedded {
+            $(#[tokio::test]
+            async fn $test() {
+                super::$test(super::Running::new().await).await
+            })+
+        }
+
+        mod on_postgres {
+            $(#[tokio::test]
+            async fn $test() {
+                super::$test(super::Running::on_postgres().await).await
+            })+
+        }
+    };
+}
+pub(crate) use on_both_stores;
+
 pub struct Running {
     pub url: String,
     pub store: Arc<Watched>,
@@ -33,6 +53,10 @@ pub struct Running {
 impl Running {
     pub async fn new() -> Self {
         Self::with(any_port(), Bounds::default()).await
+    }
+
+    pub async fn on_postgres() -> Self {
+        Self::on(Watched::on_postgres().await, any_port(), Bounds::default()).await
     }
 
     /// With one queue, `jobs`.

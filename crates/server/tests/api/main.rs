@@ -3,7 +3,9 @@
 mod archives;
 mod bad_input;
 mod bounds;
+mod endpoint;
 mod expectations;
+mod filters;
 mod guards;
 mod harness;
 mod keys;
@@ -16,6 +18,7 @@ mod schedules;
 mod stopping;
 mod streams;
 mod subscriptions;
+mod topics;
 mod traces;
 mod transfer;
 mod watched;

@@ -71,7 +71,7 @@ async fn it_offers_null_only_where_that_is_taken_and_never_as_a_default() {
         ),
         ("Reschedule", &[]),
         ("ScheduleSpec", &[]),
-        ("SubscriptionSpec", &["ratePerSecond"]),
+        ("SubscriptionSpec", &["filter", "ratePerSecond"]),
     ] {
         let fields = document.pointer(&format!("/components/schemas/{schema}/properties")).unwrap();
         let mut nullable = BTreeSet::new();

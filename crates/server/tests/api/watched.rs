@@ -1,15 +1,18 @@
-//! A memory store that a test can watch and make fail.
+//! A store that a test can watch and make fail.
 
 use std::sync::Arc;
 
 use ackq_core::snapshot::{Imported, Items};
 use ackq_core::*;
 use ackq_embedded::EmbeddedStore;
+use ackq_postgres::{Address, PostgresStore};
 use tokio::sync::{Mutex, SetOnce, watch};
 use uuid::Uuid;
 
+const START: Timestamp = Timestamp(1_800_000_000_000);
+
 pub struct Watched {
-    store: EmbeddedStore,
+    store: Box<dyn Store>,
     /// It starts at 2027-01-15T08:00:00Z.
     pub clock: Arc<ManualClock>,
     /// How many receives are under way.
@@ -21,10 +24,21 @@ pub struct Watched {
 }
 
 impl Watched {
+    /// In memory.
     pub fn new() -> Arc<Self> {
-        let clock = Arc::new(ManualClock::new(Timestamp(1_800_000_000_000)));
+        let clock = Arc::new(ManualClock::new(START));
+        Self::around(EmbeddedStore::in_memory(clock.clone()), clock)
+    }
+
+    pub async fn on_postgres() -> Arc<Self> {
+        let clock = Arc::new(ManualClock::new(START));
+        let address = Address::parse(&ackq_test_postgres::fresh_url(), "".as_ref()).unwrap();
+        Self::around(PostgresStore::connect(address, Some(clock.clone())).await.unwrap(), clock)
+    }
+
+    fn around(store: impl Store, clock: Arc<ManualClock>) -> Arc<Self> {
         Arc::new(Self {
-            store: EmbeddedStore::in_memory(clock.clone()),
+            store: Box::new(store),
             clock,
             receives: watch::Sender::new(0),
             failure: SetOnce::new(),
