@@ -97,6 +97,11 @@ fn subscriptions_are_made_and_watched() {
 }
 
 #[test]
+fn filters_and_topics_are_made_and_shown() {
+    run_flows("topics.test.js", &[]);
+}
+
+#[test]
 fn sessions_and_roles_hold() {
     run_flows("access.test.js", &[]);
 }

@@ -15,6 +15,8 @@ use super::history::Point;
 use super::{Ui, archives};
 
 const ROWS_MAX: usize = 200;
+/// A topic may have thousands, which its own page shows.
+const SUBSCRIPTIONS_A_QUEUE_MAX: usize = 50;
 const TREND_POINTS_MAX: usize = 40;
 
 #[derive(Default, Deserialize)]
@@ -117,7 +119,7 @@ pub(super) async fn list(ui: &Ui<'_>, caller: &Caller, query: &str) -> Result<Re
         match project.subscriptions(queue).await {
             // It is just being deleted.
             Err(Error { code: ErrorCode::QueueNotFound, .. }) => {}
-            its_own => subscriptions.extend(its_own?),
+            its_own => subscriptions.extend(its_own?.into_iter().take(SUBSCRIPTIONS_A_QUEUE_MAX)),
         }
     }
     let mut page = Vec::new();

@@ -23,6 +23,7 @@ import { parameter, setParameters } from "/ui/shared/shell.js";
 import { textBlock } from "/ui/shared/text.js";
 import { command, link, may, project, queueLink } from "./scope.js";
 import { createQueue } from "./settings.js";
+import { isFifoTopic, topicName } from "./topics.js";
 
 /** @import { Column } from "/ui/shared/components.js" */
 /** @import { Visit } from "/ui/shared/shell.js" */
@@ -188,7 +189,8 @@ function ready(queue) {
 export function badges(queue) {
   const { failing } = queue.schedules;
   return [
-    queue.type !== "standard" && badge(queue.type === "fifo" ? "FIFO" : "broadcast", "info"),
+    (queue.type === "fifo" || isFifoTopic(queue)) && badge("FIFO", "info"),
+    queue.type === "broadcast" && badge(topicName(queue) ? "topic" : "broadcast", "info"),
     queue.sources > 0 && badge("dead letters", depth(queue) > 0 ? "bad" : "plain"),
     queue.lacksDeadLetterQueue && badge("dead-letter queue missing", "bad"),
     queue.archiveOf.length > 0 && badge("archive"),

@@ -87,7 +87,7 @@ export function deleteSchedule(queue, schedule) {
  * @param {Schedule} [schedule]
  * @returns {Field[]}
  */
-function fields({ type }, schedule) {
+function fields(queue, schedule) {
   const { attributes = {}, onConflict, ...rest } = schedule?.message ?? {};
   const texts = Object.entries(attributes).map(([name, given]) => [
     name,
@@ -118,7 +118,7 @@ function fields({ type }, schedule) {
       required: schedule !== undefined,
       half: true,
     },
-    ...messageFields(type, IN_MESSAGE)
+    ...messageFields(queue, IN_MESSAGE)
       // One time cannot hold for every run.
       .filter(({ kind }) => kind !== "time")
       .map((field) => ({

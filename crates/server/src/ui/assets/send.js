@@ -6,6 +6,7 @@ import { refusal } from "/ui/shared/form.js";
 import { randomKey } from "./creation.js";
 import { PRIORITY_DEFAULT } from "./message.js";
 import { queueRoute } from "./scope.js";
+import { isFifoTopic } from "./topics.js";
 
 /** @import { Field, Values } from "/ui/shared/form.js" */
 /** @import { Queue } from "./types.js" */
@@ -27,12 +28,13 @@ const CONFLICTS = /** @type {const} */ ([
 ]);
 
 /** @param {Queue} queue */
-export function sendMessage({ id, name, type }) {
+export function sendMessage(queue) {
+  const { id, name, type } = queue;
   /** A message keeps its producer ID, so that sending it again after a lost reply stores it once. */
   const producers = new Map();
   return ask(`Send to ${name}`, {
     action: "Send",
-    fields: messageFields(type),
+    fields: messageFields(queue),
     within: "messages[0]",
     async submit(message) {
       checkOneTime(message, "messages[0].");
@@ -46,13 +48,17 @@ export function sendMessage({ id, name, type }) {
 }
 
 /**
- * Those that a queue of this type takes.
- * @param {Queue["type"]} type
+ * Those that this queue takes.
+ * @param {Queue} queue
  * @param {string} [prefix] Put before each name.
  * @returns {Field[]}
  */
-export function messageFields(type, prefix = "") {
-  const [isStandard, isFifo, half] = [type === "standard", type === "fifo", true];
+export function messageFields(queue, prefix = "") {
+  const [isStandard, isFifo, half] = [
+    queue.type === "standard",
+    queue.type === "fifo" || isFifoTopic(queue),
+    true,
+  ];
   /** @type {(Field | false)[]} */
   const fields = [
     { name: "body", label: "Body", kind: "area", placeholder: "Any text, such as JSON" },
@@ -113,5 +119,5 @@ export function sendOutcome(type, { key, onConflict }, { duplicate, copies }) {
     return "Not stored: a message with this key is waiting already.";
   if (duplicate) return "Not stored: it repeats an earlier message.";
   const isLost = type === "broadcast" && copies === 0;
-  return isLost ? "Sent, but no reader or subscription was there to get it." : "Sent.";
+  return isLost ? "Sent, but no reader or subscription took it." : "Sent.";
 }

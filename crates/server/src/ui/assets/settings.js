@@ -13,6 +13,7 @@ import { settingFields, settingsPatch } from "./declared.js";
 import { changeSettings, mayShortenArchive } from "./losses.js";
 import { SETTINGS } from "./openapi.js";
 import { link, may, project, projectRoute, queueRoute } from "./scope.js";
+import { isFifoTopic, topicName, topicQueueName } from "./topics.js";
 
 /** @import { Field, Values } from "/ui/shared/form.js" */
 /** @import { QueueDetail } from "./types.js" */
@@ -21,6 +22,8 @@ const TYPES = /** @type {const} */ ([
   ["", "Standard: at least once, oldest first"],
   ["fifo", "FIFO: strict order within a group"],
   ["broadcast", "Broadcast: a copy for every reader"],
+  ["topic", "SNS topic: a broadcast queue, NAME.topic"],
+  ["fifoTopic", "SNS FIFO topic: in order, NAME.fifo.topic"],
 ]);
 
 /** @type {Field} */
@@ -46,9 +49,11 @@ export function createQueue() {
         placeholder: "No limit",
         hint: "After so many tries a message moves to a dead-letter queue, which is made for you.",
       },
-      { ...ARCHIVE_RETENTION, when: ({ type }) => type !== "broadcast" },
+      { ...ARCHIVE_RETENTION, when: ({ type }) => !type || type === "fifo" },
     ],
     async submit(values) {
+      if (values.type === "topic" || values.type === "fifoTopic")
+        values = { ...values, name: topicQueueName(values.name, values.type === "fifoTopic"), type: null };
       if (!(await mayShortenArchive(values)))
         throw refusal(ARCHIVE_RETENTION.name, "its archive exists already, and keeps messages for longer");
       const { name } = await createNew(`${projectRoute()}/queues`, filledIn(values), "queue");
@@ -62,12 +67,16 @@ export function settingsPanel(queue) {
   const about = facts(
     ["ID", code(queue.id)],
     ["Type", queue.type],
+    ["SNS topic", topicName(queue)],
     ["Created", moment(new Date(queue.createdAt))],
   );
   const tags = editor(queue, "Save tags", ({ tags }) => [
     { name: "tags", label: "Keys and values", kind: "pairs", value: tags },
   ]);
-  const offered = SETTINGS.filter(({ types }) => types.includes(queue.type));
+  // A FIFO topic has the settings that are a FIFO queue's alone.
+  const offered = SETTINGS.filter(
+    ({ types }) => types.includes(queue.type) || (isFifoTopic(queue) && types.join() === "fifo"),
+  );
   const settings = editor(queue, "Save settings", (current) =>
     settingFields(offered, current).flatMap((field) =>
       field.name === "archiveQueue" ? [field, archiveRetention(current)] : [field],

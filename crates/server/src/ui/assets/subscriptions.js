@@ -1,75 +1,61 @@
 // Subscriptions: of one queue, and of the whole project.
 
-import { call, path } from "/ui/shared/api.js";
+import { call } from "/ui/shared/api.js";
 import {
   ago,
   aside,
   badge,
   button,
+  code,
   count,
   empty,
   heading,
+  offsetPager,
   pager,
   row,
   table,
 } from "/ui/shared/components.js";
-import { act, ask } from "/ui/shared/dialog.js";
+import { act } from "/ui/shared/dialog.js";
 import { h } from "/ui/shared/dom.js";
 import { counted, number } from "/ui/shared/format.js";
 import { icon } from "/ui/shared/icons.js";
-import { live } from "/ui/shared/live.js";
+import { live, refresh } from "/ui/shared/live.js";
 import { abridged } from "/ui/shared/reasons.js";
 import { parameter } from "/ui/shared/shell.js";
-import { createNew } from "./creation.js";
-import { settingFields, settingsPatch } from "./declared.js";
 import { deleteSubscription } from "./losses.js";
-import { SUBSCRIPTION_OPTIONS } from "./openapi.js";
 import { loadOverview, noMatch, queueSearch, view } from "./queues.js";
 import { listAll, may, queueLink, queueRoute } from "./scope.js";
-import { newSigningSecret, rotateSigningSecret, showSigningSecret } from "./secrets.js";
+import { rotateSigningSecret } from "./secrets.js";
+import { createSubscription, editSubscription, subscriptionRoute } from "./subscription-forms.js";
 
-/** @import { Field, Values } from "/ui/shared/form.js" */
 /** @import { Queue, Subscription } from "./types.js" */
 
 const PAGE_QUEUES = 20;
+const PAGE_ROWS = 100;
+const FILTER_CHARS_MAX = 300;
 const PURPOSE =
   "A subscription pushes a queue's messages to a webhook, a WebSocket, a workflow or another queue.";
-const TONES = /** @type {const} */ ({ running: "good", paused: "warn", down: "bad" });
-const TARGETS = /** @type {const} */ ([
-  ["webhook", "A webhook"],
-  ["ws", "A WebSocket"],
-  ["toQueue", "Another queue"],
-  ["workflow", "A Temporal workflow"],
-]);
-/** @type {Field[]} */
-const TLS_FIELDS = [
-  { name: "clientCert", label: "Client certificate", placeholder: "-----BEGIN CERTIFICATE-----" },
-  {
-    name: "clientKey",
-    label: "Client key",
-    placeholder: "-----BEGIN PRIVATE KEY-----",
-    hint: "It is never shown again.",
-  },
-  {
-    name: "targetCa",
-    label: "Target's authority",
-    placeholder: "-----BEGIN CERTIFICATE-----",
-    hint: "Only for a target whose certificate is from a private authority.",
-  },
-];
+const TONES = /** @type {const} */ ({ running: "good", paused: "warn", down: "bad", pending: "warn" });
+const SNS_FORMS = { envelope: ", in SNS's envelope", raw: ", raw, as SNS does" };
 
 /** @param {import("/ui/shared/shell.js").Visit} visit */
 export function subscriptionsPage({ signal }) {
   const load = () => loadOverview({ only: "subscribed", limit: PAGE_QUEUES });
 
   /** @param {import("./types.js").Overview} page */
-  function draw({ offset, matching, subscriptions }) {
+  function draw({ offset, matching, queues, subscriptions }) {
     if (matching === 0 && parameter("search")) return noMatch();
     if (matching === 0) return empty("push", "No subscriptions", `${PURPOSE} Open a queue to add one.`);
     const turn = (/** @type {number} */ to) => to >= 0 && to < matching && (() => view({ offset: to }));
     const position = `${counted(matching, "queue")} with subscriptions`;
+    const shown = Map.groupBy(subscriptions, ({ queue }) => queue);
+    const unlisted = queues.map(({ name, subscriptions: total }) => {
+      const more = total - (shown.get(name)?.length ?? 0);
+      return more > 0 && aside(queueLink(name, name, { tab: "subscriptions" }), ` has ${number(more)} more.`);
+    });
     return [
       list(subscriptions, true),
+      unlisted,
       matching > PAGE_QUEUES && pager(position, turn(offset - PAGE_QUEUES), turn(offset + PAGE_QUEUES)),
     ];
   }
@@ -82,9 +68,26 @@ export function subscriptionsPage({ signal }) {
  * @param {Queue} queue
  */
 export function subscriptionsPanel(signal, queue) {
-  const adder = () => may("admin") && button([icon("plus"), "New subscription"], () => create(queue));
-  const draw = (/** @type {Subscription[]} */ all) =>
-    all.length ? [list(all, false), row(adder())] : empty("push", "No subscriptions", PURPOSE, adder());
+  const adder = () =>
+    may("admin") && button([icon("plus"), "New subscription"], () => createSubscription(queue));
+  let wanted = 0;
+  const turn = (/** @type {number} */ offset) => {
+    wanted = offset;
+    refresh();
+  };
+
+  /** @param {Subscription[]} all */
+  function draw(all) {
+    if (all.length === 0) return empty("push", "No subscriptions", PURPOSE, adder());
+    // A page that deletions have emptied gives way to the last one.
+    const offset = Math.min(wanted, Math.floor((all.length - 1) / PAGE_ROWS) * PAGE_ROWS);
+    return [
+      list(all.slice(offset, offset + PAGE_ROWS), false),
+      offsetPager({ offset, size: PAGE_ROWS, total: all.length }, turn),
+      row(adder()),
+    ];
+  }
+
   return live(signal, () => listOf(queue.name), draw);
 }
 
@@ -96,28 +99,26 @@ function listOf(queue) {
   return listAll(`${queueRoute(queue)}/subscriptions`, "subscriptions");
 }
 
-/** @param {Subscription} subscription */
-function routeOf({ queue, name }) {
-  return queueRoute(queue) + path`/subscriptions/${name}`;
-}
-
 /**
- * @param {Subscription[]} subscriptions
- * @param {boolean} namesQueues
+ * @param {Subscription} subscription
+ * @param {boolean} namesQueue
+ * @returns {import("/ui/shared/dom.js").Content}
  */
-function list(subscriptions, namesQueues) {
-  /** @param {Subscription} subscription */
-  const describe = ({ name, queue, copy, webhook, ws, workflow, toQueue, paused, status }) => [
+function describe(subscription, namesQueue) {
+  const { name, queue, copy, webhook, ws, workflow, toQueue, email, sms, sns, status } = subscription;
+  const address = webhook ?? ws ?? email ?? sms;
+  const wait = reasonToWait(subscription);
+  return [
     h("b", {}, name),
     aside(
       copy ? "Copies " : "Moves ",
-      namesQueues && [queueLink(queue, queue, { tab: "subscriptions" }), " "],
+      namesQueue && [queueLink(queue, queue, { tab: "subscriptions" }), " "],
       "to ",
-      toQueue ? queueLink(toQueue) : (webhook ?? ws ?? `the workflow ${workflow}`),
+      toQueue ? queueLink(toQueue) : (address ?? `the workflow ${workflow}`),
+      sns && SNS_FORMS[sns],
     ),
-    status.state === "paused" &&
-      !paused &&
-      aside(`It waits because its ${copy ? "backlog" : "queue"} is paused.`),
+    filterNote(subscription),
+    wait && aside(wait),
     status.lastError &&
       aside(
         h(
@@ -130,21 +131,46 @@ function list(subscriptions, namesQueues) {
         ),
       ),
   ];
+}
+
+/** @param {Subscription} subscription */
+function filterNote({ filter, filterScope, status }) {
+  if (!filter) return false;
+  const text = JSON.stringify(filter);
+  const start = text.length > FILTER_CHARS_MAX ? `${text.slice(0, FILTER_CHARS_MAX)}…` : text;
+  return aside(`Filter on the ${filterScope}: `, code(start), ` · ${number(status.passedOver)} passed over`);
+}
+
+/** @param {Subscription} subscription */
+function reasonToWait({ copy, email, sms, paused, status }) {
+  if (email) return "No mail is sent, so it stays pending and gets no copies.";
+  if (sms) return "No text is sent: its copies wait in the backlog.";
+  if (status.state === "pending") return "It gets no copies until its endpoint confirms it.";
+  return (
+    status.state === "paused" && !paused && `It waits because its ${copy ? "backlog" : "queue"} is paused.`
+  );
+}
+
+/**
+ * @param {Subscription[]} subscriptions
+ * @param {boolean} namesQueues
+ */
+function list(subscriptions, namesQueues) {
   const linked = (/** @type {string | null | undefined} */ queue, /** @type {number} */ value) =>
     queue && value > 0 ? queueLink(queue, number(value)) : count(value);
   /** @param {Subscription} subscription */
   const actions = (subscription) => {
-    const [{ name, paused, webhook }, route] = [subscription, routeOf(subscription)];
+    const [{ name, paused, webhook, sns }, route] = [subscription, subscriptionRoute(subscription)];
     const toggle = () => call("PATCH", route, { paused: !paused });
     return row(
       button(paused ? "Resume" : "Pause", () => act(toggle), "small"),
-      button("Edit", () => edit(subscription), "small"),
-      webhook && button("Rotate secret", () => rotateSigningSecret(name, route), "small"),
+      button("Edit", () => editSubscription(subscription), "small"),
+      webhook && !sns && button("Rotate secret", () => rotateSigningSecret(name, route), "small"),
       button("Delete", () => deleteSubscription(subscription, route), "small danger"),
     );
   };
-  return table(subscriptions, routeOf, [
-    { title: "Subscription", look: "main", cell: describe },
+  return table(subscriptions, subscriptionRoute, [
+    { title: "Subscription", look: "main", cell: (subscription) => describe(subscription, namesQueues) },
     { title: "Status", cell: ({ status }) => badge(status.state, TONES[status.state]) },
     {
       title: "Backlog",
@@ -159,77 +185,4 @@ function list(subscriptions, namesQueues) {
     { title: "Delivered", look: "number wide", cell: ({ status }) => count(status.delivered) },
     may("admin") && { title: "Actions", look: "actions wraps", cell: actions },
   ]);
-}
-
-/** @param {Queue} queue */
-function create(queue) {
-  const only = (/** @type {string[]} */ ...targets) => ({
-    when: (/** @type {Values} */ { target }) => targets.includes(target),
-  });
-  const secret = newSigningSecret();
-  ask(`Subscribe to ${queue.name}`, {
-    action: "Subscribe",
-    fields: [
-      { name: "name", label: "Name", required: true, half: true },
-      { name: "target", label: "Push to", kind: "choice", options: TARGETS, half: true },
-      { name: "webhook", label: "URL", placeholder: "https://", required: true, ...only("webhook") },
-      { name: "ws", label: "URL", placeholder: "wss://", required: true, ...only("ws") },
-      { name: "toQueue", label: "Queue", required: true, ...only("toQueue") },
-      { name: "temporal", label: "Temporal server's URL", required: true, ...only("workflow") },
-      { name: "workflow", label: "Workflow type", required: true, half: true, ...only("workflow") },
-      { name: "taskQueue", label: "Task queue", required: true, half: true, ...only("workflow") },
-      { name: "namespace", label: "Namespace", placeholder: "default", ...only("workflow") },
-      ...settingFields(SUBSCRIPTION_OPTIONS),
-      {
-        name: "headers",
-        label: "Headers",
-        kind: "pairs",
-        ...only("webhook", "ws", "workflow"),
-      },
-      ...tlsFields("Use a client certificate or a private authority"),
-      queue.type !== "broadcast" && {
-        name: "copy",
-        label: "Take a copy of each later message",
-        kind: "tick",
-        hint: "Otherwise it takes the queue's messages, as a receiver would.",
-      },
-    ],
-    async submit({ target, setsTls, ...spec }) {
-      const [route, isSigned] = [`${queueRoute(queue.id)}/subscriptions`, target === "webhook"];
-      await createNew(route, isSigned ? { ...spec, secret } : spec, "subscription", isSigned);
-      if (isSigned) showSigningSecret(secret);
-    },
-  });
-}
-
-/** @param {Subscription} subscription */
-function edit(subscription) {
-  const [route, { toQueue, hasClientCert, hasTargetCa }] = [routeOf(subscription), subscription];
-  return ask(`Edit ${subscription.name}`, {
-    action: "Save",
-    fields: [
-      ...settingFields(SUBSCRIPTION_OPTIONS, subscription),
-      ...(toQueue ? [] : tlsFields("Give a new client certificate or authority")),
-      !!hasClientCert && { name: "dropsCert", label: "Stop presenting the certificate", kind: "tick" },
-      !!hasTargetCa && { name: "dropsCa", label: "Stop trusting the private authority", kind: "tick" },
-    ],
-    async submit(_, { setsTls, dropsCert, dropsCa, ...changes }) {
-      const removals = { ...(dropsCert && { clientCert: "" }), ...(dropsCa && { targetCa: "" }) };
-      await call("PATCH", route, await settingsPatch({ ...removals, ...changes }, () => call("GET", route)));
-    },
-  });
-}
-
-/**
- * The texts are long and seldom needed, so a tick with this label shows them.
- * @param {string} label
- * @returns {Field[]}
- */
-function tlsFields(label) {
-  const isPush = (/** @type {Values} */ { target }) => target !== "toQueue";
-  const when = (/** @type {Values} */ values) => values.setsTls && isPush(values);
-  return [
-    { name: "setsTls", label, kind: "tick", when: isPush },
-    ...TLS_FIELDS.map((field) => /** @type {Field} */ ({ ...field, kind: "area", when })),
-  ];
 }
