@@ -149,7 +149,7 @@ provide() {
         echo "$ACKQ_TOKEN" >/etc/ackq/token
         queues_example "$ACKQ_TOKEN"
         ;;
-    docs/http-api.md | docs/scheduling.md | docs/sqs.md) server_with_queues ;;
+    docs/filters.md | docs/http-api.md | docs/scheduling.md | docs/sns.md | docs/sqs.md) server_with_queues ;;
     docs/limits.md)
         server_with_queues
         ackq projects create shop
