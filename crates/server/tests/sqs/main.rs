@@ -1,4 +1,4 @@
-//! SQS's two protocols over raw HTTP, against a memory store whose clock the tests move.
+//! SQS's two protocols and SNS over raw HTTP, against a memory store whose clock the tests move.
 
 mod addresses;
 mod attributes;
@@ -15,3 +15,4 @@ mod queues;
 mod receiving;
 mod scheduling;
 mod sending;
+mod sns;
