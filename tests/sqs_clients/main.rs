@@ -1,104 +1,17 @@
-//! Real SQS clients, unmodified, against the built server. `scripts/install-tools` installs them.
+//! Real SQS and SNS clients, unmodified, against the built server. `scripts/install-tools` installs them.
 
+mod site;
+mod sns;
 #[path = "../support/mod.rs"]
 mod support;
 
-use std::fs;
-use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use http::Method;
 use serde_json::{Value, json};
-use support::{Server, tool};
+use site::{Site, here, run};
+use support::tool;
 use tempfile::TempDir;
-
-const TOKEN: &str = "a-root-token-for-tests";
-
-fn here(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/sqs_clients").join(name)
-}
-
-/// Gives its standard output, and fails the test unless it succeeds.
-fn run(command: &mut Command) -> String {
-    let output = command.output().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
-    let (stdout, stderr) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
-    assert!(
-        output.status.success(),
-        "{:?} ended with {}:\n{stdout}\n{stderr}",
-        command.get_program(),
-        output.status
-    );
-    stdout.into_owned()
-}
-
-/// A server, and a folder for its clients to work in.
-struct Site {
-    server: Server,
-    folder: TempDir,
-    access_key: String,
-    secret: String,
-}
-
-impl Site {
-    /// Every request's signature is checked.
-    fn guarded() -> Self {
-        Self {
-            server: Server::start_with(&["--token", TOKEN]),
-            folder: TempDir::new().unwrap(),
-            access_key: "root".into(),
-            secret: TOKEN.into(),
-        }
-    }
-
-    fn open() -> Self {
-        Self {
-            server: Server::start(),
-            folder: TempDir::new().unwrap(),
-            access_key: "anyone".into(),
-            secret: "anything".into(),
-        }
-    }
-
-    /// Its clients have a token of the project `shop`.
-    fn with_roles(roles: &[&str]) -> Self {
-        let site = Self::guarded();
-        site.as_root(Method::POST, "", json!({ "name": "shop" }));
-        let token = site.as_root(Method::POST, "/shop/tokens", json!({ "name": "app", "roles": roles }));
-        let [access_key, secret] =
-            ["accessKeyId", "secretAccessKey"].map(|field| token[field].as_str().unwrap().into());
-        Self { access_key, secret, ..site }
-    }
-
-    fn as_root(&self, method: Method, path: &str, body: Value) -> Value {
-        let client = reqwest::blocking::Client::builder().no_proxy().build().unwrap();
-        let request = client.request(method, format!("{}/v1/projects{path}", self.server.url()));
-        request.bearer_auth(TOKEN).json(&body).send().unwrap().error_for_status().unwrap().json().unwrap()
-    }
-
-    /// A client that knows of this server alone: it inherits no profile, proxy or credentials.
-    fn client(&self, program: impl AsRef<Path>) -> Command {
-        let mut command = Command::new(program.as_ref());
-        command.env_clear().current_dir(&self.folder).env("HOME", self.folder.path());
-        command.env("PATH", std::env::var_os("PATH").unwrap_or_default()).envs([
-            ("AWS_ENDPOINT_URL", self.server.url()),
-            ("AWS_ACCESS_KEY_ID", &self.access_key),
-            ("AWS_SECRET_ACCESS_KEY", &self.secret),
-            ("AWS_REGION", "eu-west-1"),
-            ("AWS_DEFAULT_REGION", "eu-west-1"),
-            ("AWS_EC2_METADATA_DISABLED", "true"),
-            ("CHECKPOINT_DISABLE", "1"),
-            ("PYTHONUTF8", "1"),
-            ("PYTHONDONTWRITEBYTECODE", "1"),
-        ]);
-        command
-    }
-
-    fn python(&self, environment: &str, script: &str) -> Command {
-        let mut command = self.client(tool(&format!("{environment}/bin/python")));
-        command.arg(here(script));
-        command
-    }
-}
 
 #[test]
 fn botocore_speaks_json() {
@@ -196,16 +109,10 @@ fn opentofu_sees_no_drift_in_arns_with_a_fixed_account() {
 }
 
 fn apply_and_plan(site: &Site, account: &str) {
-    fs::copy(here("queues.tf"), site.folder.path().join("queues.tf")).unwrap();
-    let tofu = |action: &str| {
-        let mut command = site.client(tool("conda/bin/tofu"));
-        command.args([action, "-input=false", "-no-color"]).env("TF_VAR_endpoint", site.server.url());
-        command.env("TF_VAR_account", account);
-        command
-    };
-    run(tofu("init").arg("-plugin-dir").arg(tool("conda/plugins")));
-    assert!(run(tofu("apply").arg("-auto-approve")).contains("3 added"));
-    assert!(run(tofu("plan").arg("-detailed-exitcode")).contains("No changes."));
+    site.init_tofu("queues.tf");
+    let tofu = |action: &str, flag: &str| run(site.tofu(action).arg(flag).env("TF_VAR_account", account));
+    assert!(tofu("apply", "-auto-approve").contains("3 added"));
+    assert!(tofu("plan", "-detailed-exitcode").contains("No changes."));
 }
 
 #[test]
