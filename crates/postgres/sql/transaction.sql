@@ -46,16 +46,15 @@ BEGIN
 END $$;
 
 -- What long polls and live readers need to know. Where groups or keys hold messages back, `servable` is a guess,
--- but never zero for something that is.
+-- but never zero for something that is. Empty queues wake nobody and are left out, since a topic may have thousands.
 CREATE FUNCTION readiness(p_queues bigint[])
 RETURNS TABLE (queue bigint, servable bigint, can_overlap boolean, next_due bigint, next_seq bigint, kept_from bigint)
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     s states;
 BEGIN
-    FOREACH queue IN ARRAY p_queues LOOP
-        SELECT * INTO s FROM states WHERE states.queue = readiness.queue;
-        CONTINUE WHEN NOT FOUND;
+    FOR s IN SELECT * FROM states q WHERE q.queue = ANY (p_queues) AND (q.stored > 0 OR q.is_broadcast) LOOP
+        queue := s.queue;
         servable := s.stored - s.in_flight - s.delayed - s.damaged;
         can_overlap := false;
         IF s.in_flight >= s.in_flight_cap OR s.ranked_ready > 0 AND NOT can_serve(s, false) THEN

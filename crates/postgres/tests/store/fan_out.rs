@@ -129,3 +129,24 @@ async fn a_change_of_one_subscription_writes_no_other_and_reaches_every_node() {
     site.store.delete_queue(&topic).await.unwrap();
     assert_eq!(site.sql("SELECT count(entry) FROM $.catalog"), "0");
 }
+
+#[tokio::test]
+async fn links_that_format_1_kept_inside_their_queue_last_through_a_change() {
+    let mut site = Site::new().await;
+    let topic = site.queue("topic", QueueType::Broadcast).await;
+    site.copy(&topic, "gone").await;
+    site.copy(&topic, "kept").await;
+    let whole = serde_json::json!({ "queue": site.store.queue(&topic.project, "topic").await.unwrap() });
+    site.store.close().await.unwrap();
+    site.sql(&format!(
+        r#"DELETE FROM $.catalog WHERE entry LIKE '{{"link"%';
+        UPDATE $.catalog SET entry = '{whole}' WHERE entry LIKE '{{"queue"%"name":"topic"%'"#
+    ));
+    assert_eq!(site.sql(r#"SELECT count(*) FROM $.catalog WHERE entry LIKE '%"backlog":"%'"#), "1");
+
+    site.store = site.schema.open(site.clock.clone()).await;
+    site.store.unsubscribe(&topic, &"gone".parse().unwrap()).await.unwrap();
+    site.copy(&topic, "new").await;
+    let seen = site.schema.open(site.clock.clone()).await.queue(&topic.project, "topic").await.unwrap();
+    assert_eq!(Vec::from_iter(seen.links.iter().map(|link| link.name.as_str())), ["kept", "new"]);
+}
