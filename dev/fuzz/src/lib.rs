@@ -1,8 +1,8 @@
 //! What the fuzz targets share. Under `cfg(fuzzing)` the log's checksums always pass.
 
+pub mod aws;
 mod process;
 pub mod sample;
-pub mod sqs;
 pub mod stored;
 
 use std::fs;

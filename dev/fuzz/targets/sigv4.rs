@@ -1,8 +1,8 @@
 //! Signature Version 4. An input is a request's line and headers; without the secret, each must be refused.
 #![no_main]
 
+use ackq_fuzz::aws::Endpoint;
 use ackq_fuzz::plant;
-use ackq_fuzz::sqs::Endpoint;
 use http::Request;
 
 /// The present takes the place of `{day}`, `{time}` and `{date}`, so that a kept input does not expire.
