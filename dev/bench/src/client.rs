@@ -90,11 +90,7 @@ impl Client {
 
     fn take_turn(&mut self) {
         if self.work.queues > 1 {
-            let next = self.work.queue_name(self.turn % self.work.queues);
-            self.send.rename(&self.queue, &next);
-            self.receive.rename(&self.queue, &next);
-            self.sqs_opening = sqs::opening(self.address, &next);
-            self.queue = next;
+            self.move_to(self.turn % self.work.queues);
         }
         let mut message = self.turn * self.work.shape.batch as u64;
         self.send.refill(&mut self.rng, || {
@@ -104,6 +100,15 @@ impl Client {
                 .map_or(message % self.work.groups.unwrap_or(1), |tenants| fastrand::u64(..tenants))
         });
         self.turn += self.work.shape.connections as u64;
+    }
+
+    /// Turns to the work's queue of this number.
+    pub fn move_to(&mut self, number: u64) {
+        let next = self.work.queue_name(number);
+        self.send.rename(&self.queue, &next);
+        self.receive.rename(&self.queue, &next);
+        self.sqs_opening = sqs::opening(self.address, &next);
+        self.queue = next;
     }
 
     /// Receives from the queue of the last send, and says how many messages came.

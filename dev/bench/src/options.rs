@@ -110,6 +110,8 @@ pub enum Scenario {
     Limited,
     /// A broadcast queue with 1, 10 and 100 live readers
     Broadcast,
+    /// A publish through SNS to 1, 10 and 100 queues, beside native fan-out, in runs a sixth as long
+    Topics,
     /// From a send to its arrival at a waiting long poll, beside Valkey
     Latency,
     /// Send latency over a run ten times as long, with a backlog and survivors to compact, beside Valkey

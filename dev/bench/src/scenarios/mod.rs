@@ -10,6 +10,7 @@ mod rates;
 mod scale;
 mod scheduling;
 mod tokens;
+mod topics;
 
 use anyhow::Result;
 
@@ -32,6 +33,7 @@ pub async fn run(scenario: Scenario, options: &Options) -> Result<Table> {
         Scenario::Tokens => tokens::against_open(options).await,
         Scenario::Limited => limited::against_alone(options).await,
         Scenario::Broadcast => broadcast::live_readers(options).await,
+        Scenario::Topics => topics::beside_native(options).await,
         Scenario::Latency => latency::send_to_receive(options).await,
         Scenario::Compaction => latency::under_compaction(options).await,
         Scenario::Queued => scale::against_empty(options, scale::Burden::Queued).await,

@@ -7,6 +7,7 @@ pub mod credentials;
 pub mod http;
 pub mod native;
 pub mod resp;
+pub mod sns;
 pub mod sqs;
 pub mod template;
 pub mod valkey;

@@ -15,7 +15,7 @@ pub static HANDLE: Member = Member::new(|| Finder::new(r#""receiptHandle":""#));
 static MESSAGE_ID: Member = Member::new(|| Finder::new(r#""messageId":""#));
 static DUPLICATE: Member = Member::new(|| Finder::new(r#""duplicate":true"#));
 
-fn head(address: SocketAddr, path: &str) -> String {
+pub fn head(address: SocketAddr, path: &str) -> String {
     http::head("POST", &format!("{PROJECT_PATH}{path}"), address, HEADERS)
 }
 

@@ -3,7 +3,7 @@ use memchr::memmem;
 use super::Spans;
 use crate::work::Work;
 
-const GROUP_DIGITS: usize = 8;
+pub const NUMBER_DIGITS: usize = 8;
 const DEDUP_ID_BYTES: usize = 24;
 
 /// A prebuilt request with gaps of fixed size, which are filled anew before each use.
@@ -11,7 +11,7 @@ const DEDUP_ID_BYTES: usize = 24;
 pub struct Template {
     pub bytes: Vec<u8>,
     random: Spans,
-    groups: Spans,
+    numbers: Spans,
     priorities: Spans,
 }
 
@@ -28,12 +28,18 @@ impl Template {
         self
     }
 
+    /// A gap for the next number that a refill is given.
+    pub fn number(&mut self) -> &mut Self {
+        let gap = self.gap(NUMBER_DIGITS);
+        self.numbers.push(gap);
+        self
+    }
+
     /// The JSON members of one message, under the names of its body, group, dedup ID and delay.
     pub fn json_message(&mut self, work: &Work, [body, group, dedup_id, delay]: [&str; 4]) -> &mut Self {
         self.text(&format!(r#""{body}":""#)).random(work.body_bytes).text("\"");
         if work.groups.is_some() {
-            let gap = self.text(&format!(r#","{group}":""#)).gap(GROUP_DIGITS);
-            self.groups.push(gap);
+            self.text(&format!(r#","{group}":""#)).number();
             self.text(&format!(r#"","{dedup_id}":""#)).random(DEDUP_ID_BYTES).text("\"");
         }
         if work.delay_seconds > 0 {
@@ -44,9 +50,7 @@ impl Template {
 
     /// The JSON members of a message's group and priority.
     pub fn json_tenant(&mut self) -> &mut Self {
-        let group = self.text(r#","groupId":""#).gap(GROUP_DIGITS);
-        let priority = self.text(r#"","priority":"#).gap(1);
-        self.groups.push(group);
+        let priority = self.text(r#","groupId":""#).number().text(r#"","priority":"#).gap(1);
         self.priorities.push(priority);
         self
     }
@@ -59,7 +63,7 @@ impl Template {
 
     pub fn prepend(&mut self, head: &[u8]) {
         self.bytes.splice(..0, head.iter().copied());
-        for gap in self.random.iter_mut().chain(&mut self.groups).chain(&mut self.priorities) {
+        for gap in self.random.iter_mut().chain(&mut self.numbers).chain(&mut self.priorities) {
             *gap = gap.start + head.len()..gap.end + head.len();
         }
     }
@@ -71,7 +75,7 @@ impl Template {
         }
     }
 
-    pub fn refill(&mut self, rng: &mut fastrand::Rng, mut next_group: impl FnMut() -> u64) {
+    pub fn refill(&mut self, rng: &mut fastrand::Rng, mut next_number: impl FnMut() -> u64) {
         for gap in &self.random {
             let (words, rest) = self.bytes[gap.clone()].as_chunks_mut::<8>();
             words.fill_with(|| random_text(rng));
@@ -80,8 +84,8 @@ impl Template {
         for gap in &self.priorities {
             self.bytes[gap.start] = b"159"[rng.usize(..3)];
         }
-        for gap in &self.groups {
-            let mut number = next_group();
+        for gap in &self.numbers {
+            let mut number = next_number();
             for digit in self.bytes[gap.clone()].iter_mut().rev() {
                 *digit = b'0' + (number % 10) as u8;
                 number /= 10;
