@@ -56,7 +56,7 @@ Action=Subscribe&TopicArn=arn:aws:sns:us-east-1:000000000000:t&Protocol=sms&Endp
 Action=Subscribe&TopicArn=arn:aws:sns:us-east-1:000000000000:t&Protocol=email&Endpoint=a@example.com&ReturnSubscriptionArn=true
 Action=ConfirmSubscription&TopicArn=arn:aws:sns:us-east-1:000000000000:t&Token=00ff
 Action=GetTopicAttributes&TopicArn=arn:aws:sns:us-east-1:000000000000:t"#,
-    "Action=TagResource&ResourceArn=arn:aws:sns:us-east-1:000000000000:t&Tags.member.1.Key=a&Tags.member.1.Value=%3C
+    "Action=TagResource&ResourceArn=arn:aws:sns:us-east-1:000000000000:t&Tags.member.1.Key=a&Tags.member.1.Value=b
 Action=ListTagsForResource&ResourceArn=arn:aws:sns:us-east-1:000000000000:t
 Action=UntagResource&ResourceArn=arn:aws:sns:us-east-1:000000000000:t&TagKeys.member.1=a
 Action=AddPermission&TopicArn=arn:aws:sns:us-east-1:000000000000:t&Label=l&AWSAccountId.member.1=123456789012\
