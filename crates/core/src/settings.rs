@@ -37,7 +37,7 @@ declare_settings! {
         /// Needed to create a queue. It cannot be changed.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub name: Option<QueueName>,
-        /// It cannot be changed. A name that ends in `.fifo` implies `fifo`.
+        /// It cannot be changed. A name that ends in `.fifo` implies `fifo`, and one that ends in `.topic` implies `broadcast`.
         #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
         pub kind: Option<QueueType>,
         /// Merged into the queue's tags; a null value removes its key.

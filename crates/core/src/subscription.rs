@@ -199,7 +199,7 @@ pub struct SubscriptionStatus {
     pub delivered: u64,
     /// Failed attempts since the server started.
     pub failed: u64,
-    /// Messages that its filter did not take, since the server started.
+    /// Messages that its filter did not take. The embedded store counts them since the server started.
     pub passed_over: u64,
     pub last_error: Option<String>,
     pub last_error_at: Option<Timestamp>,

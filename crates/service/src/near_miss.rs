@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ackq_core::limits::NAME_CHARS_MAX;
+use ackq_core::limits::TOPIC_NAME_CHARS_MAX;
 use ackq_core::{Error, ErrorCode, Listing, Queue, QueueName, Result};
 
 use super::Project;
@@ -26,7 +26,7 @@ impl Project<'_> {
     }
 
     async fn near_miss(&self, asked: &str) -> Option<QueueName> {
-        if asked.len() > NAME_CHARS_MAX {
+        if QueueName::stem(asked).len() > TOPIC_NAME_CHARS_MAX {
             return None;
         }
         let mut listing = Listing { limit: CANDIDATES_MAX, ..Listing::default() };

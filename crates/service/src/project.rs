@@ -150,16 +150,18 @@ impl Project<'_> {
 
     /// When the server stops, the stream gives what is at hand and ends with an error. A revocation ends it at once.
     pub async fn listen(&self, queue: &Queue) -> Result<LivePages> {
-        let start = (self.service.store.listen(queue).await?, self.service.clone(), self.caller.clone());
-        let pages = stream::try_unfold(start, |(mut pages, service, caller)| async {
+        let start = (self.service.store.listen(queue).await?, OwnedProject::of(self), self.caller.clone());
+        let pages = stream::try_unfold(start, |(mut pages, project, caller)| async {
             let page = tokio::select! {
                 biased;
                 page = caller.until_revoked(pages.next().map(Option::transpose)) => page?,
-                _ = service.stopping.wait() => {
+                _ = project.service.stopping.wait() => {
                     return Err(Error::new(ErrorCode::Unavailable, "the server is stopping"));
                 }
             };
-            Ok(page.map(|page| (page, (pages, service, caller))))
+            let Some(page) = page else { return Ok(None) };
+            let page = project.borrow().present_page(page).await?;
+            Ok(Some((page, (pages, project, caller))))
         });
         Ok(pages.boxed())
     }

@@ -415,6 +415,10 @@ impl Project<'_> {
             (status.state, status.last_error) =
                 (SubscriptionState::Down, Some(forwarder::missing_target(to_queue, document.sns.is_some())));
         }
+        // It may have been imported, or made before the server had a token.
+        if matches!(document.destination, Destination::Sms { .. }) && self.service.root_token.is_some() {
+            (status.state, status.last_error) = (SubscriptionState::Down, Some("ackq sends no SMS".into()));
+        }
         if document.is_pending() {
             status.state = SubscriptionState::Pending;
         }

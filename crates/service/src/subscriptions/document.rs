@@ -403,5 +403,6 @@ impl SubscriptionDocument {
 }
 
 fn filter_without_copy() -> Error {
-    FieldError::new("filter", "only a subscription that copies can have a filter; make it with copy").into()
+    FieldError::new("filter", "only a subscription that copies can have a filter, and this one consumes")
+        .into()
 }

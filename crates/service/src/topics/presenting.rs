@@ -43,6 +43,15 @@ impl Project<'_> {
         Box::pin(self.present_copies(messages)).await
     }
 
+    /// Other readers may share the page, so one with copies is made anew.
+    pub(crate) async fn present_page(&self, page: Arc<LivePage>) -> Result<Arc<LivePage>> {
+        if page.messages.iter().all(|message| message.subscriber.is_none()) {
+            return Ok(page);
+        }
+        let mut messages = page.messages.clone();
+        self.present(&mut messages).await.map(|()| Arc::new(LivePage::new(messages)))
+    }
+
     async fn present_copies(&self, messages: &mut [Message]) -> Result<()> {
         let wrap = |(place, message): (usize, &mut Message)| Some((place, self.unpack(message)?));
         let (places, mut envelopes): (Vec<_>, Vec<_>) =

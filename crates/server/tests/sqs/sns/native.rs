@@ -67,6 +67,21 @@ async fn an_envelope_is_the_same_in_a_peek_a_second_receive_and_after_a_move_tas
 }
 
 #[tokio::test]
+async fn a_live_reader_of_a_subscribed_queue_gets_the_envelope() {
+    let server = Sqs::start().await;
+    server.native("/queues", json!({"name": "live", "type": "broadcast"})).await;
+    let topic = server.create_topic("news").await;
+    topic.subscribe(&server.queue("live"), &[]).await;
+    let request = server.http.get(format!("{}/v1/projects/default/queues/live/stream", server.url));
+    let (mut stream, mut events) = (request.send().await.unwrap(), String::new());
+    let id = topic.publish("m", &[]).await;
+    while !events.contains("sentAt") {
+        events += str::from_utf8(&stream.chunk().await.unwrap().unwrap()).unwrap();
+    }
+    assert!(events.contains(&format!(r#"\"MessageId\":\"{id}\""#)), "{events}");
+}
+
+#[tokio::test]
 async fn programs_that_subscribe_at_once_get_one_subscription() {
     let server = Sqs::start().await;
     let queue = server.standard().await;
