@@ -5,6 +5,7 @@ mod create;
 mod declared;
 mod filters;
 mod groups;
+mod key_file;
 mod keys;
 mod limits;
 mod losses;

@@ -8,6 +8,7 @@ use anyhow::{Result, anyhow, bail};
 use clap::Args;
 use serde::Serialize;
 
+use super::key_file::KeyFile;
 use super::start::STORE_FOLDER;
 use crate::cli::Global;
 use crate::output::{Cell, PipeClosed, Printer, human, note};
@@ -25,6 +26,8 @@ pub struct Check {
     /// The store's folder, if the server was started with --store [default: <home>/data]
     #[arg(value_name = "DIR")]
     folder: Option<PathBuf>,
+    #[command(flatten)]
+    key: KeyFile,
 }
 
 #[derive(Args)]
@@ -41,13 +44,13 @@ impl Check {
         self.folder.is_none()
     }
 
-    fn folder(self, global: &Global) -> Result<PathBuf> {
-        self.folder.map_or_else(|| Ok(global.home()?.join(STORE_FOLDER)), Ok)
+    fn folder(&self, global: &Global) -> Result<PathBuf> {
+        self.folder.clone().map_or_else(|| Ok(global.home()?.join(STORE_FOLDER)), Ok)
     }
 
     pub fn run(self, global: &Global) -> Result<()> {
         let folder = self.folder(global)?;
-        let report = ackq_embedded::check(&folder)?;
+        let report = ackq_embedded::check(&folder, self.key.keyring()?)?;
         list_problems(&report, global)?;
         let folder = folder.display();
         if !report.problems.is_empty() {
@@ -70,7 +73,7 @@ impl Salvage {
     pub fn run(self, global: &Global) -> Result<()> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build()?;
         let from = self.from.folder(global)?;
-        let report = runtime.block_on(ackq_embedded::salvage(&from, &self.to))?;
+        let report = runtime.block_on(ackq_embedded::salvage(&from, &self.to, self.from.key.keyring()?))?;
         list_problems(&report, global)?;
         let to = self.to.display();
         note(format!("Copied {} to {to}; `ackq start --store {to}` serves them.", contents(&report)));

@@ -4,6 +4,8 @@ use std::fs::{self, File};
 use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
+use ackq_core::Keyring;
+use ackq_core::snapshot::encrypted::{Decrypter, Encrypter};
 use ackq_core::snapshot::file::{Reader, Totals};
 use ackq_os::Draft;
 use anyhow::{Context as _, Result};
@@ -11,6 +13,7 @@ use clap::Args;
 use futures_util::stream;
 use tokio::sync::{mpsc, oneshot};
 
+use super::key_file::KeyFile;
 use crate::context::Context;
 use crate::input::Input;
 use crate::interrupt::Interrupt;
@@ -25,6 +28,8 @@ pub struct Export {
     /// Make the server refuse all changes until it is restarted, for a move
     #[arg(long)]
     freeze: bool,
+    #[command(flatten)]
+    key: KeyFile,
 }
 
 enum Destination {
@@ -38,7 +43,7 @@ impl Export {
     pub async fn run(self, Context { client, project, .. }: &Context) -> Result<()> {
         let path = self.file.as_deref().filter(|path| *path != Path::new("-"));
         let cannot_write = || format!("cannot write {}", path.unwrap_or(Path::new("the export")).display());
-        let interrupt = Interrupt::catch()?;
+        let (interrupt, keyring) = (Interrupt::catch()?, self.key.keyring()?);
         // First, so that a wrong path freezes nothing.
         let mut destination = Destination::open(path).with_context(cannot_write)?;
         let export = interrupt.cuts(client.export(project.as_ref(), self.freeze)).await??;
@@ -48,7 +53,7 @@ impl Export {
         if self.freeze {
             note("The server is frozen: it refuses all changes until it is restarted.");
         }
-        let totals = interrupt.cuts(download(export, &mut destination)).await.flatten();
+        let totals = interrupt.cuts(download(export, keyring.as_deref(), &mut destination)).await.flatten();
         let Totals { queues, messages, .. } = totals.with_context(|| match path {
             Some(path) => format!("the export is incomplete, and was not saved as {}", path.display()),
             None => "the export is incomplete; do not keep it".to_owned(),
@@ -63,11 +68,18 @@ impl Export {
 }
 
 /// Checks the export as an import would, so that nothing on the way can cut it unnoticed.
-async fn download(mut export: ackq_client::Export, destination: &mut Destination) -> Result<Totals> {
+async fn download(
+    mut export: ackq_client::Export,
+    keyring: Option<&Keyring>,
+    destination: &mut Destination,
+) -> Result<Totals> {
     let (progress, mut reader) = (Progress::of_bytes(None), Reader::default());
+    let (mut encrypter, header) = keyring.map(Encrypter::new).unzip();
+    destination.write(header.unwrap_or_default().as_bytes())?;
     while let Some(chunk) = export.chunk().await? {
         reader.feed(&chunk)?;
-        destination.write(&chunk)?;
+        let lines = encrypter.as_mut().map(|encrypter| encrypter.feed(&chunk));
+        destination.write(lines.as_ref().map_or(&chunk, |lines| lines.as_bytes()))?;
         progress.inc(chunk.len() as u64);
     }
     Ok(reader.finish()?)
@@ -106,18 +118,28 @@ impl Destination {
 pub struct Import {
     /// What `ackq export` wrote [default: standard input]
     file: Option<PathBuf>,
+    #[command(flatten)]
+    key: KeyFile,
 }
 
 impl Import {
     pub async fn run(self, Context { client, printer, .. }: &Context) -> Result<()> {
+        let keyring = self.key.keyring()?;
         let (mut text, progress) = Input::open(self.file.as_deref())?.into_text_with_progress();
         let (chunk_sender, mut chunks) = mpsc::channel(CHUNKS_AHEAD);
         let (failure_sender, mut read_failure) = oneshot::channel();
         std::thread::spawn(move || {
-            loop {
+            let mut decrypter = keyring.as_deref().map(Decrypter::new);
+            let mut read = || {
                 let mut chunk = Vec::new();
-                let goes_on = match text.append_to(&mut chunk) {
-                    Ok(goes_on) => goes_on,
+                let goes_on = text.append_to(&mut chunk)?;
+                let plain =
+                    decrypter.as_mut().map(|decrypter| decrypter.feed(&chunk, !goes_on)).transpose()?;
+                anyhow::Ok((plain.unwrap_or(chunk), goes_on))
+            };
+            loop {
+                let (chunk, goes_on) = match read() {
+                    Ok(read) => read,
                     // The server refuses an export that lacks its end.
                     Err(error) => return drop(failure_sender.send(error)),
                 };
@@ -128,8 +150,7 @@ impl Import {
         });
         let outcome = client.import(stream::poll_fn(move |task| chunks.poll_recv(task))).await;
         drop(progress);
-        let imported = outcome
-            .map_err(|error| read_failure.try_recv().map_or(anyhow::Error::from(error), Into::into))?;
+        let imported = outcome.map_err(|error| read_failure.try_recv().unwrap_or(error.into()))?;
         printer.one(&imported, format!("Imported {}.", contents(imported.queues, imported.messages)))
     }
 }

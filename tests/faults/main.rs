@@ -4,6 +4,7 @@
 mod connection;
 mod damage;
 mod descriptors;
+mod encryption;
 mod folder;
 mod formats;
 mod full_disk;

@@ -9,6 +9,9 @@ use ackq_core::{Error, ErrorCode};
 /// A client's text is cut to this length where an error repeats it.
 const ECHO_BYTES_MAX: usize = 4096;
 
+pub const NO_ENCRYPTION: &str =
+    "This server does not encrypt its store; start it with --encryption-key-file.";
+
 pub type Result<T, E = Fault> = std::result::Result<T, E>;
 
 /// A failure as an AWS client is told of it.

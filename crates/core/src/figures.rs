@@ -20,6 +20,9 @@ pub struct Figures {
     pub disk_bytes: u64,
     /// It refuses sends for lack of space.
     pub is_full: bool,
+    /// None without an encryption key. Otherwise about how many stored bytes are yet to be encrypted with it: zero once
+    /// no earlier key is needed.
+    pub unconverted_bytes: Option<u64>,
 }
 
 /// In bytes, with the point at which sends are refused.

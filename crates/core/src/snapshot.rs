@@ -1,5 +1,6 @@
 //! A store's contents in a form that belongs to no store: what an export gives and an import takes.
 
+pub mod encrypted;
 pub mod file;
 
 use std::sync::Arc;

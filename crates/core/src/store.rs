@@ -192,6 +192,11 @@ pub trait Store: Send + Sync + 'static {
 
     async fn figures(&self) -> Result<Figures>;
 
+    /// Whether it encrypts all that it stores from now on.
+    fn is_encrypted(&self) -> bool {
+        false
+    }
+
     /// What it keeps in this process's memory, if it counts that. It does not wait for the disk or the database.
     fn memory(&self) -> Option<StoreMemory> {
         None

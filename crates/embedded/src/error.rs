@@ -14,6 +14,9 @@ pub enum StorageError {
         crate::log::FORMAT_VERSION
     )]
     Newer { path: PathBuf, version: u32 },
+    /// The text says which key.
+    #[error("{0}")]
+    MissingKey(String),
     #[error("{} is in use by another ackq process, which has to stop first", path.display())]
     Locked { path: PathBuf },
     #[error("{} holds no ackq store", path.display())]

@@ -20,7 +20,14 @@ struct Rig {
 impl Rig {
     fn new(caps: Caps) -> Self {
         let (disk, clock) = (Arc::<MemoryDisk>::default(), Arc::new(ManualClock::new(Timestamp(1 << 40))));
-        let setup = Setup { disk, clock: clock.clone(), geometry: Geometry::MEMORY, caps, seed: Some(1) };
+        let setup = Setup {
+            disk,
+            clock: clock.clone(),
+            geometry: Geometry::MEMORY,
+            caps,
+            keyring: None,
+            seed: Some(1),
+        };
         let (store, mut background) = EmbeddedStore::stepped(setup).unwrap();
         let (project, name) = (ProjectName::default(), "jobs".parse().unwrap());
         let created = store.create_queue(&project, &name, QueueType::Fifo, Settings::default());

@@ -63,7 +63,14 @@ impl Rig {
     fn open(folder: TempDir, clock: Arc<ManualClock>) -> Self {
         let (disk, caps) = (Files::for_writing(folder.path()).unwrap().0, Caps::default());
         let geometry = Geometry { segment_bytes: 4 << 20, ..Geometry::DISK };
-        let setup = Setup { disk: Arc::new(disk), clock: clock.clone(), geometry, caps, seed: Some(1) };
+        let setup = Setup {
+            disk: Arc::new(disk),
+            clock: clock.clone(),
+            geometry,
+            caps,
+            keyring: None,
+            seed: Some(1),
+        };
         let (store, background) = EmbeddedStore::stepped(setup).unwrap();
         Self { store: store.within(LIMIT), background, clock, folder, sent: 0 }
     }

@@ -256,6 +256,15 @@ impl Service {
         self.0.runners.drain().await;
     }
 
+    pub fn is_store_encrypted(&self) -> bool {
+        self.0.store.is_encrypted()
+    }
+
+    /// Whether a request for encryption at rest may be taken. A server with no token is a stand-in, and only keeps it.
+    pub fn accepts_encryption(&self) -> bool {
+        self.is_store_encrypted() || self.0.root_token.is_none()
+    }
+
     /// The time by the store's clock.
     pub fn now(&self) -> ackq_core::Timestamp {
         self.0.store.now()

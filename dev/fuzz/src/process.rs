@@ -24,8 +24,14 @@ pub struct Process {
 impl Process {
     pub fn start(disk: Arc<MemoryDisk>) -> Result<Self, StorageError> {
         let clock = Arc::new(ManualClock::new(START));
-        let setup =
-            Setup { disk, clock: clock.clone(), geometry: GEOMETRY, caps: Caps::default(), seed: Some(1) };
+        let setup = Setup {
+            disk,
+            clock: clock.clone(),
+            geometry: GEOMETRY,
+            caps: Caps::default(),
+            keyring: None,
+            seed: Some(1),
+        };
         let (store, background) = EmbeddedStore::stepped(setup)?;
         Ok(Self { store: Arc::new(store), clock, background: background.into() })
     }

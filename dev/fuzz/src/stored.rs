@@ -30,7 +30,7 @@ static SOUND: LazyLock<Files> = LazyLock::new(|| {
         process.settle();
     }
     sample::fill(&process, QueueType::Standard);
-    assert!(check_disk(disk.clone()).unwrap().problems.is_empty());
+    assert!(check_disk(disk.clone(), None).unwrap().problems.is_empty());
     read(&disk)
 });
 
@@ -55,9 +55,9 @@ impl Part {
 
     pub fn fuzz(self, input: &[u8]) {
         let disk = self.overwritten_by(input);
-        let report = check_disk(disk.clone());
+        let report = check_disk(disk.clone(), None);
         let copy = Process::empty();
-        _ = copy.finish(salvage_disk(disk.clone(), &*copy.store));
+        _ = copy.finish(salvage_disk(disk.clone(), None, &*copy.store));
         match Process::start(disk) {
             // A root may state sizes in which no message fits, which only a forger could cause.
             Ok(process) if self == Self::Root => _ = process.export(),

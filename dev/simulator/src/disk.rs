@@ -110,6 +110,11 @@ impl Device {
         self.names.values().map(|number| self.files[number].cached.len()).sum()
     }
 
+    /// Whether any file has these bytes.
+    pub fn holds(&self, bytes: &[u8]) -> bool {
+        self.names.values().any(|number| memchr::memmem::find(&self.files[number].cached, bytes).is_some())
+    }
+
     /// Flips one stored bit, more likely one that is in use than one among zeros.
     pub fn flip_bit(&mut self) {
         let numbers: Vec<_> = self.names.values().copied().collect();

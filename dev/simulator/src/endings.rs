@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use ackq_core::snapshot::Item;
 use ackq_core::{Clock, Filter, Schedule, Store};
-use ackq_embedded::stepped::{Caps, Geometry, MemoryDisk, Setup, check_disk, salvage_disk};
+use ackq_embedded::stepped::{Geometry, MemoryDisk, Setup, check_disk, salvage_disk};
 use ackq_embedded::{Report, StorageError};
 use anyhow::{Context, Result, ensure};
 
@@ -51,6 +51,7 @@ impl Run<'_> {
         }
         self.rest(&process)?;
         self.check_size(&process)?;
+        self.check_conversion_has_ended(&process)?;
         let send = self.clients(&process).send();
         self.succeed(&process, send).context("after the drain")
     }
@@ -154,16 +155,17 @@ impl Run<'_> {
         }
     }
 
-    fn check(&self) -> Result<Report> {
-        Ok(check_disk(Arc::new(self.disk.clone()))?)
+    fn check(&mut self) -> Result<Report> {
+        Ok(check_disk(Arc::new(self.disk.clone()), self.keys.keyring())?)
     }
 
     /// The damage was to no body, so every body must come through, though maybe in another queue.
     fn salvage(&mut self) -> Result<()> {
         let (disk, clock) = (Arc::new(MemoryDisk::default()), self.clock.clone() as Arc<dyn Clock>);
-        let setup = Setup { disk, clock, geometry: Geometry::MEMORY, caps: Caps::default(), seed: Some(0) };
+        let setup = Setup { seed: Some(0), ..Setup::new(disk, Geometry::MEMORY, clock) };
         let fresh = Process::start(setup, self.random.fork())?;
-        let report = fresh.finish(salvage_disk(Arc::new(self.disk.clone()), &*fresh.store))??;
+        let report =
+            fresh.finish(salvage_disk(Arc::new(self.disk.clone()), self.keys.keyring(), &*fresh.store))??;
         ensure!(!report.problems.is_empty(), "a salvage lists no damage");
         let items = fresh.finish(export(&*fresh.store))??;
         for (number, content) in self.model.stored().filter(|(number, _)| !self.model.may_be_gone(*number)) {

@@ -4,6 +4,7 @@
 mod clients;
 mod contents;
 mod disk;
+mod encryption;
 mod endings;
 mod keys;
 mod model;
@@ -38,6 +39,8 @@ pub struct Tally {
     pub replayed: u64,
     pub scheduled: u64,
     pub filtered: u64,
+    /// Conversions to a first or a new key that were seen to end.
+    pub conversions: u64,
     pub sync_sites: BTreeSet<SyncSite>,
 }
 

@@ -13,6 +13,7 @@ use fastrand::Rng;
 use crate::Tally;
 use crate::clients::{Clients, export};
 use crate::disk::{Call, Fault, SimulatedDisk, SyncSite};
+use crate::encryption::Keys;
 use crate::model::Model;
 use crate::process::Process;
 use crate::queues::open_queues;
@@ -30,6 +31,7 @@ pub struct Run<'a> {
     pub queues: Vec<Arc<Queue>>,
     /// It uses no priorities, keys, archives, schedules or topics, and no groups in standard queues.
     pub is_plain: bool,
+    pub keys: Keys,
     pub tally: &'a mut Tally,
 }
 
@@ -55,6 +57,7 @@ impl<'a> Run<'a> {
             model,
             queues: Vec::new(),
             is_plain,
+            keys: Keys::new(seed),
             tally,
         }
     }
@@ -82,6 +85,7 @@ impl<'a> Run<'a> {
         };
         let is_error = self.random.u32(..6) == 0;
         self.disk.0.lock().fault = Some(Fault { counts, after: self.random.u32(..most), is_error });
+        self.keys.before_life();
         match self.start() {
             Ok(process) => self.serve(&process)?,
             Err(StorageError::Io { .. }) if self.disk.0.lock().fault.is_none() => {
@@ -98,7 +102,8 @@ impl<'a> Run<'a> {
             self.tally.power_cuts += 1;
             device.cut_power();
         }
-        Ok(())
+        drop(device);
+        self.check_nothing_is_stale()
     }
 
     pub fn start(&mut self) -> Result<Rc<Process>, StorageError> {
@@ -108,6 +113,7 @@ impl<'a> Run<'a> {
             clock,
             geometry: self.geometry,
             caps: Caps::default(),
+            keyring: self.keys.keyring(),
             seed: Some(self.random.u64(..)),
         };
         Process::start(setup, self.random.fork())
@@ -121,7 +127,7 @@ impl<'a> Run<'a> {
         if self.try_audit(process)? {
             self.work(process)?;
         }
-        Ok(())
+        self.note_conversion(process)
     }
 
     /// False if a fault got in the way.

@@ -15,7 +15,14 @@ fn a_fixed_set_of_seeds_passes_and_meets_every_kind_of_fault() {
         power_cuts, process_crashes, crashes_in_recovery, io_errors, full_disks, refused_starts, ..
     } = tally;
     let kinds = [power_cuts, process_crashes, crashes_in_recovery, io_errors, full_disks, refused_starts];
-    let found = [tally.successors, tally.archived, tally.replayed, tally.scheduled, tally.filtered];
+    let found = [
+        tally.successors,
+        tally.archived,
+        tally.replayed,
+        tally.scheduled,
+        tally.filtered,
+        tally.conversions,
+    ];
     assert!(kinds.iter().chain(&found).all(|&count| count > 0), "{tally:?}");
 }
 
@@ -31,8 +38,8 @@ fn a_seed_always_runs_the_same_way() {
 
 #[test]
 fn leaving_out_any_one_sync_is_noticed() {
-    let sites = run(0..20).sync_sites;
-    assert_eq!(sites.len(), 10, "a sync was added or is never reached: {sites:#?}");
+    let sites = run(0..40).sync_sites;
+    assert_eq!(sites.len(), 11, "a sync was added or is never reached: {sites:#?}");
     // Zeroing is synced only so that the file system finishes its work before the writer gets there.
     for site in sites.into_iter().filter(|site| !site.file().ends_with("zeroing.rs")) {
         let failure = (0..3000).find_map(|seed| simulate(seed, Some(site), &mut Tally::default()).err());

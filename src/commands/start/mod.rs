@@ -7,8 +7,8 @@ mod store;
 use std::env;
 use std::path::{Path, PathBuf, absolute};
 
-use ackq_core::QueueSpec;
 use ackq_core::budget::MemoryBudget;
+use ackq_core::{QueueSpec, Secret};
 use ackq_server::{Allowed, Origin};
 use ackq_worker::parse_json;
 use anyhow::{Context as _, Result, anyhow};
@@ -18,6 +18,7 @@ use clap::builder::BoolishValueParser;
 use serde::{Deserialize, Serialize};
 
 use self::store::StoreChoice;
+use super::key_file::KeyFile;
 use crate::cli::Global;
 use crate::failure::usage;
 use crate::input::read_file;
@@ -61,6 +62,8 @@ pub struct Start {
     /// A folder, a PostgreSQL URL, or "memory" to keep nothing past this run [default: <home>/data]
     #[arg(long, env = "ACKQ_STORE", value_name = "DIR|memory|postgres://…")]
     store: Option<PathBuf>,
+    #[command(flatten)]
+    key: KeyFile,
     /// The most memory to use, such as 2GiB; near it, sends are refused while receivers drain [default: 3/4 of the
     /// least of the machine's RAM, the cgroup's limit and the address-space limit]
     #[arg(long, env = "ACKQ_MEMORY_LIMIT", value_name = "SIZE", value_parser = memory_limit)]
@@ -107,6 +110,7 @@ struct Plan {
     allow_origin: Vec<String>,
     sqs_strict: bool,
     store: StoreChoice,
+    encryption_keys: Option<Secret>,
     memory_limit: Option<u64>,
     queues: Vec<QueueSpec>,
     log: LogFlags,
@@ -146,6 +150,7 @@ impl Start {
                 None => None,
             },
             log: self.log,
+            encryption_keys: self.key.text()?,
             memory_limit: self.memory_limit,
             public_url: self.public_url,
             allow_push_to: self.allow_push_to,

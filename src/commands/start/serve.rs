@@ -1,6 +1,9 @@
 //! Opens the store and runs the server in this process.
 
+use std::sync::Arc;
+
 use ackq_core::budget::MemoryBudget;
+use ackq_core::{Keyring, Secret};
 use ackq_server::{Bounds, Options, Server, TlsFiles};
 use anyhow::{Context as _, Result};
 use bytesize::ByteSize;
@@ -24,6 +27,7 @@ pub fn run(plan: Plan, on_ready: impl FnOnce(&str)) -> Result<()> {
         allow_origin,
         sqs_strict,
         store,
+        encryption_keys,
         memory_limit,
         queues,
         log,
@@ -33,11 +37,13 @@ pub fn run(plan: Plan, on_ready: impl FnOnce(&str)) -> Result<()> {
     let memory = MemoryBudget::within(limit_in_effect(memory_limit));
     let allow_push_to = allow_push_to.iter().map(|text| text.parse()).collect::<Result<_, _>>()?;
     let allow_origin = allow_origin.iter().map(|text| text.parse()).collect::<Result<_, _>>()?;
+    let keyring = encryption_keys.map(|Secret(text)| Keyring::parse(&text).map(Arc::new)).transpose()?;
     let tls = tls.map(|(certificates, key)| TlsFiles { certificates, key });
     let options =
         Options { host, port, token, no_auth, tls, public_url, allow_push_to, allow_origin, sqs_strict };
     runtime(memory)?.block_on(async {
-        let server = Server::bind_within(options, Bounds::within(memory), store.open(memory).await?).await?;
+        let server =
+            Server::bind_within(options, Bounds::within(memory), store.open(memory, keyring).await?).await?;
         server.service().declare_queues(&queues).await.context("--queues")?;
         let stop = ackq_os::stop_signal()?;
         on_ready(&server.url());

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use ackq_core::budget::MemoryBudget;
-use ackq_core::{Clock, Store, SystemClock};
+use ackq_core::{Clock, Keyring, Store, SystemClock};
 use ackq_embedded::{EmbeddedStore, StorageError};
 #[cfg(feature = "postgres")]
 use ackq_postgres::{Address, PostgresStore};
@@ -63,11 +63,17 @@ impl StoreChoice {
         Err(usage("this ackq was built without the feature \"postgres\""))
     }
 
-    pub async fn open(&self, memory: MemoryBudget) -> Result<Arc<dyn Store>> {
+    pub async fn open(&self, memory: MemoryBudget, keyring: Option<Arc<Keyring>>) -> Result<Arc<dyn Store>> {
         let clock = Arc::new(SystemClock::default());
         Ok(match self {
             Self::Memory => Arc::new(EmbeddedStore::in_memory(clock).within(memory.store_bytes)),
-            Self::Folder(folder) => Arc::new(open_folder(folder, clock).await?.within(memory.store_bytes)),
+            Self::Folder(folder) => {
+                Arc::new(open_folder(folder, clock, keyring).await?.within(memory.store_bytes))
+            }
+            #[cfg(feature = "postgres")]
+            Self::Postgres { .. } if keyring.is_some() => {
+                bail!("--encryption-key-file does not work with PostgreSQL")
+            }
             #[cfg(feature = "postgres")]
             Self::Postgres { url, folder } => Arc::new(
                 PostgresStore::connect(Address::parse(url, folder)?, None).await?.within(memory.store_bytes),
@@ -76,10 +82,14 @@ impl StoreChoice {
     }
 }
 
-async fn open_folder(folder: &Path, clock: Arc<dyn Clock>) -> Result<EmbeddedStore> {
+async fn open_folder(
+    folder: &Path,
+    clock: Arc<dyn Clock>,
+    keyring: Option<Arc<Keyring>>,
+) -> Result<EmbeddedStore> {
     let deadline = Instant::now() + LOCK_PATIENCE;
     loop {
-        match EmbeddedStore::open(folder, clock.clone()) {
+        match EmbeddedStore::open_with_keys(folder, clock.clone(), keyring.clone()) {
             Err(StorageError::Locked { .. }) if Instant::now() < deadline => {
                 tokio::time::sleep(LOCK_POLL).await
             }

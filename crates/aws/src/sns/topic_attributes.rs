@@ -10,7 +10,7 @@ use ackq_service::topics::{DELIVERY_POLICY, TopicDeliveryPolicy};
 use serde_json::{Map, Value};
 
 use super::call::Call;
-use super::fault::{Result, bad};
+use super::fault::{NO_ENCRYPTION, Result, bad};
 use super::permissions;
 
 pub const FIFO_TOPIC: &str = "FifoTopic";
@@ -130,6 +130,9 @@ impl Setter<'_> {
             }
             DISPLAY_NAME => {
                 require(value.chars().count() <= DISPLAY_NAME_CHARS_MAX, "It has at most 100 characters.")?
+            }
+            KMS_KEY if !value.is_empty() && !self.call.api.service.accepts_encryption() => {
+                return Err(bad(format_args!("{name}: {NO_ENCRYPTION}")));
             }
             _ if name == KMS_KEY || is_feedback(name) => {
                 require(value.len() <= PLAIN_BYTES_MAX, "It is too long.")?

@@ -6,10 +6,11 @@ use std::ops::RangeInclusive;
 
 use ackq_core::limits::{DAY_SECONDS, MESSAGE_BYTES_MAX, VISIBILITY_SECONDS_MAX, WAIT_SECONDS_MAX};
 use ackq_core::{Counts, DedupScope, Queue, QueueType, Settings};
+use ackq_service::Service;
 
 use super::call::Arns;
 use super::dead_letters::{self, ALLOW_POLICY, REDRIVE_POLICY};
-use super::fault::{Fault, INVALID_ATTRIBUTE_NAME, Result, echo};
+use super::fault::{Fault, INVALID_ATTRIBUTE_NAME, NO_ENCRYPTION, Result, echo};
 use super::policy::{self, POLICY};
 use super::send::DELAY_SECONDS_MAX;
 use crate::input::Pair;
@@ -20,7 +21,7 @@ const DEDUP_SCOPE: &str = "DeduplicationScope";
 const THROUGHPUT_LIMIT: &str = "FifoThroughputLimit";
 const KMS_KEY: &str = "KmsMasterKeyId";
 const KMS_REUSE: &str = "KmsDataKeyReusePeriodSeconds";
-const MANAGED_SSE: &str = "SqsManagedSseEnabled";
+pub const MANAGED_SSE: &str = "SqsManagedSseEnabled";
 
 const RETENTION_SECONDS_DEFAULT: u32 = 4 * DAY_SECONDS;
 const RETENTION_SECONDS_MAX: u32 = 14 * DAY_SECONDS;
@@ -31,11 +32,18 @@ pub fn default_settings() -> Settings {
 }
 
 /// Every attribute that there is, in AWS's order, with its value if this queue has one.
-pub fn read(queue: &Queue, counts: Counts, arns: &Arns) -> [(&'static str, Option<String>); 21] {
+pub fn read(
+    queue: &Queue,
+    counts: Counts,
+    arns: &Arns,
+    service: &Service,
+) -> [(&'static str, Option<String>); 21] {
     let settings = &queue.settings;
     let number = |number: u64| Some(number.to_string());
     let kept = |name| settings.sqs.get(name).cloned();
     let kept_or = |name, default: &str| kept(name).or_else(|| Some(default.into()));
+    // One may have been stored by an earlier release or an import, and would now be untrue.
+    let asked = |name| kept(name).filter(|_| service.accepts_encryption());
     let fifo = |value: &str| queue.is_fifo().then(|| value.to_owned());
     let by_group = settings.dedup_scope == DedupScope::Group;
     let throughput_limit = settings.sqs.get(THROUGHPUT_LIMIT).filter(|_| by_group);
@@ -55,9 +63,9 @@ pub fn read(queue: &Queue, counts: Counts, arns: &Arns) -> [(&'static str, Optio
         (REDRIVE_POLICY, dead_letters::read_redrive_policy(settings, arns)),
         (ALLOW_POLICY, kept(ALLOW_POLICY)),
         ("ReceiveMessageWaitTimeSeconds", number(settings.wait_seconds.into())),
-        (KMS_KEY, kept(KMS_KEY)),
-        (KMS_REUSE, kept(KMS_KEY).and(kept_or(KMS_REUSE, "300"))),
-        (MANAGED_SSE, kept_or(MANAGED_SSE, "true")),
+        (KMS_KEY, asked(KMS_KEY)),
+        (KMS_REUSE, asked(KMS_KEY).and(kept_or(KMS_REUSE, "300"))),
+        (MANAGED_SSE, asked(MANAGED_SSE).or_else(|| Some(service.is_store_encrypted().to_string()))),
         (FIFO_QUEUE, fifo("true")),
         (DEDUP_SCOPE, fifo(if by_group { "messageGroup" } else { "queue" })),
         (THROUGHPUT_LIMIT, fifo(throughput_limit.map_or("perQueue", String::as_str))),
@@ -86,7 +94,12 @@ pub fn given<'a>(attributes: &'a [Pair<String>], name: &str) -> Option<&'a str> 
 }
 
 /// Lays a request's attributes over `settings`. It does not look whether a dead-letter queue exists.
-pub fn apply(attributes: &[Pair<String>], kind: QueueType, settings: &mut Settings) -> Result<()> {
+pub fn apply(
+    attributes: &[Pair<String>],
+    kind: QueueType,
+    settings: &mut Settings,
+    service: &Service,
+) -> Result<()> {
     if settings.dedup_scope == DedupScope::Queue {
         // A native request may have changed the scope from under it.
         settings.sqs.remove(THROUGHPUT_LIMIT);
@@ -109,6 +122,11 @@ pub fn apply(attributes: &[Pair<String>], kind: QueueType, settings: &mut Settin
                 "You can use one type of server-side encryption (SSE) at one time. \
                  You can either enable KMS SSE or SQS SSE.",
             ));
+        }
+        (true, false) | (false, true) if !service.accepts_encryption() => {
+            return Err(
+                Fault::invalid_attribute(if sets_kms { KMS_KEY } else { MANAGED_SSE }).because(NO_ENCRYPTION)
+            );
         }
         (true, false) => keep(settings, MANAGED_SSE, "false"),
         (false, true) => keep(settings, KMS_KEY, ""),

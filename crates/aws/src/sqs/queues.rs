@@ -1,6 +1,7 @@
 //! The actions that make, find, describe, change, empty and delete a queue.
 
 use ackq_core::{Counts, Filter, Queue, QueueName, QueueType, Settings};
+use ackq_service::Service;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -8,7 +9,7 @@ use super::address::Address;
 use super::call::{Arns, Call};
 use super::dead_letters::{self, REDRIVE_POLICY};
 use super::fault::{Fault, QUEUE_EXISTS, Result, echo};
-use super::queue_attributes::{self as attributes, FIFO_QUEUE};
+use super::queue_attributes::{self as attributes, FIFO_QUEUE, MANAGED_SSE};
 use super::{policy, tags};
 use crate::input::{Few, Pair, QueueOnly, Scalar};
 use crate::reply::{Names, Reply};
@@ -52,7 +53,7 @@ pub async fn create_queue(call: &Call<'_>, reply: &mut Reply) -> Result<()> {
     if let Some(queue) = &existing {
         settings.dedup_scope = queue.settings.dedup_scope;
     }
-    attributes::apply(&given, kind, &mut settings)?;
+    attributes::apply(&given, kind, &mut settings, &call.api.service)?;
     policy::check_enforceable(&project, &given)?;
     tags::merge(&request.tags.all("tags")?, &name, &mut settings)?;
     let queue = match existing {
@@ -73,7 +74,13 @@ pub async fn create_queue(call: &Call<'_>, reply: &mut Reply) -> Result<()> {
         }
     };
     // Even a queue that was not there a moment ago may be someone else's.
-    check_as_given(&queue, &Queue { kind, settings, ..Queue::clone(&queue) }, &given, &call.arns(&project))?;
+    check_as_given(
+        &queue,
+        &Queue { kind, settings, ..Queue::clone(&queue) },
+        &given,
+        &call.arns(&project),
+        &call.api.service,
+    )?;
     reply.text("QueueUrl", &call.url(&project, &name));
     Ok(())
 }
@@ -87,15 +94,25 @@ fn as_text(attributes: Few<Pair<Scalar>>) -> Result<Vec<Pair<String>>> {
 }
 
 /// Compares the attributes that the request gave, as they read back.
-fn check_as_given(actual: &Queue, asked: &Queue, given: &[Pair<String>], arns: &Arns) -> Result<()> {
+fn check_as_given(
+    actual: &Queue,
+    asked: &Queue,
+    given: &[Pair<String>],
+    arns: &Arns,
+    service: &Service,
+) -> Result<()> {
     // One dead-letter queue has many ARNs, in any region and perhaps with a fixed account.
     let redrive = |queue: &Queue| (queue.settings.dead_letter_queue.clone(), queue.settings.max_receives);
     let has_same_redrive = redrive(actual) == redrive(asked);
-    let [actual, asked] = [actual, asked].map(|queue| attributes::read(queue, Counts::default(), arns));
+    // On AWS a queue that never said otherwise is encrypted, so a program may ask for that later.
+    let leaves_encryption_open = !actual.settings.sqs.contains_key(MANAGED_SSE);
+    let [actual, asked] =
+        [actual, asked].map(|queue| attributes::read(queue, Counts::default(), arns, service));
     let as_json = |value: &Option<String>| serde_json::from_str::<Value>(value.as_ref()?).ok();
     for ((name, actual), (_, asked)) in actual.iter().zip(&asked) {
         let same = actual == asked
             || (*name == REDRIVE_POLICY && has_same_redrive)
+            || (*name == MANAGED_SSE && leaves_encryption_open)
             || as_json(actual).is_some_and(|actual| Some(actual) == as_json(asked));
         // The reuse period reads back only beside a key, which this request need not repeat.
         if !same && attributes::given(given, name).is_some_and(|given| Some(given) != actual.as_deref()) {
@@ -145,7 +162,7 @@ pub async fn get_queue_attributes(call: &Call<'_>, reply: &mut Reply) -> Result<
     let target = call.target(request.queue_url.as_deref()).await?;
     let names = request.attribute_names.all("AttributeNames")?;
     let counts = target.project.stats(&target.queue).await?.counts;
-    let all = attributes::read(&target.queue, counts, &call.arns(&target.project));
+    let all = attributes::read(&target.queue, counts, &call.arns(&target.project), &call.api.service);
     for name in names.iter().filter(|name| *name != "All") {
         attributes::check_applies(name, target.queue.kind)?;
         if !all.iter().any(|(known, _)| known == name) {
@@ -170,8 +187,9 @@ pub async fn set_queue_attributes(call: &Call<'_>) -> Result<()> {
     if let Some(policy) = attributes::given(&given, REDRIVE_POLICY) {
         dead_letters::check_target(call, &target.project, &queue.name, queue.kind, policy).await?;
     }
-    let changed =
-        target.update(|settings: &mut Settings| attributes::apply(&given, queue.kind, settings)).await?;
+    let changed = target
+        .update(|settings: &mut Settings| attributes::apply(&given, queue.kind, settings, &call.api.service))
+        .await?;
     if let Some(waiting) = &call.api.waiting
         && changed.settings.dedup_scope != queue.settings.dedup_scope
     {

@@ -200,7 +200,13 @@ fn check_header(line: &[u8]) -> Result<()> {
     if matches!(line, [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [b'{', 0, ..] | [0, b'{', ..]) {
         return Err(Error::invalid("the file is in UTF-16, and an export is in UTF-8: convert it back"));
     }
-    match parse::<Header>(line).ok().filter(|header| header.format == FORMAT).map(|header| header.version) {
+    let header = parse::<Header>(line).ok();
+    if header.as_ref().is_some_and(|header| header.format == super::encrypted::FORMAT) {
+        return Err(Error::invalid(
+            "the export is encrypted; give its key to `ackq import --encryption-key-file`",
+        ));
+    }
+    match header.filter(|header| header.format == FORMAT).map(|header| header.version) {
         Some(1..=VERSION) => Ok(()),
         Some(version) if version > VERSION => Err(Error::invalid(format!(
             "the export has format version {version}, and this ackq reads up to {VERSION}: use a newer ackq"

@@ -34,7 +34,7 @@ mod writer;
 use std::path::Path;
 use std::sync::Arc;
 
-use ackq_core::Clock;
+use ackq_core::{Clock, Keyring};
 use parking_lot::Mutex;
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
@@ -68,20 +68,37 @@ pub struct Setup {
     /// For a new store. An existing one keeps its own.
     pub geometry: Geometry,
     pub caps: Caps,
+    /// With one, the store is encrypted, or becomes so.
+    pub keyring: Option<Arc<Keyring>>,
     /// Makes every ID repeatable. Only for tests.
     pub seed: Option<u64>,
+}
+
+impl Setup {
+    pub fn new(disk: Arc<dyn Disk>, geometry: Geometry, clock: Arc<dyn Clock>) -> Self {
+        Self { disk, clock, geometry, caps: Caps::default(), keyring: None, seed: None }
+    }
 }
 
 impl EmbeddedStore {
     /// Opens the store in `folder`, or makes one there, and keeps other processes out of it.
     pub fn open(folder: &Path, clock: Arc<dyn Clock>) -> Result<Self, StorageError> {
+        Self::open_with_keys(folder, clock, None)
+    }
+
+    /// The same. With keys it is encrypted, and what it holds is converted to the first of them while it serves.
+    pub fn open_with_keys(
+        folder: &Path,
+        clock: Arc<dyn Clock>,
+        keyring: Option<Arc<Keyring>>,
+    ) -> Result<Self, StorageError> {
         let (files, lock) = Files::for_writing(folder)?;
-        Self::start(Arc::new(files), Geometry::DISK, clock, Some(lock))
+        Self::start(Setup { keyring, ..Setup::new(Arc::new(files), Geometry::DISK, clock) }, Some(lock))
     }
 
     /// The same store on a disk in RAM. It loses everything when it is dropped.
     pub fn in_memory(clock: Arc<dyn Clock>) -> Self {
-        let store = Self::start(Arc::new(MemoryDisk::default()), Geometry::MEMORY, clock, None)
+        let store = Self::start(Setup::new(Arc::new(MemoryDisk::default()), Geometry::MEMORY, clock), None)
             .expect("RAM has no faults");
         store.shared.lock().rules.caps.is_log_in_memory = true;
         store
@@ -104,16 +121,11 @@ impl EmbeddedStore {
         geometry: Geometry,
         clock: Arc<dyn Clock>,
     ) -> Result<Self, StorageError> {
-        Self::start(disk, geometry, clock, None)
+        Self::start(Setup::new(disk, geometry, clock), None)
     }
 
-    fn start(
-        disk: Arc<dyn Disk>,
-        geometry: Geometry,
-        clock: Arc<dyn Clock>,
-        lock: Option<Lock>,
-    ) -> Result<Self, StorageError> {
-        let setup = Setup { disk, clock: clock.clone(), geometry, caps: Caps::default(), seed: None };
+    fn start(setup: Setup, lock: Option<Lock>) -> Result<Self, StorageError> {
+        let clock = setup.clock.clone();
         let (store, background) = Self::stepped(setup)?;
         let shared = Arc::downgrade(&store.shared);
         clock.on_move(Box::new(move || {
@@ -133,12 +145,12 @@ impl EmbeddedStore {
         let new_id = random.next_u64();
         let mut rules = Rules::new(random);
         rules.caps = setup.caps;
-        let Recovered { root, segments, tail } =
-            recovery::recover(&folder, &mut rules, new_id, setup.geometry)?;
+        let Recovered { root, codec, segments, tail } =
+            recovery::recover(&folder, &mut rules, new_id, setup.geometry, setup.keyring)?;
         rules.effects.touched = rules.all_queues().keys().copied().collect();
         let state = State {
             log_buffer: LogBuffer::new(
-                root.store_id,
+                codec.clone(),
                 root.geometry,
                 tail.end,
                 segments.last().copied().unwrap_or(0),
@@ -151,6 +163,7 @@ impl EmbeddedStore {
             synced: tail.end.frame - 1,
             wanted: 0,
             replay_segment: root.replay_from.segment,
+            stale_through: root.stale_through(),
             pin: Arc::default(),
             allocation: Default::default(),
             wakeups: Default::default(),
@@ -159,7 +172,7 @@ impl EmbeddedStore {
             importing: false,
             ended: None,
         };
-        let shared = Arc::new(Shared::new(state, folder, root.store_id, WriteHead::new(tail.is_sealed)));
+        let shared = Arc::new(Shared::new(state, folder, codec, WriteHead::new(tail.is_sealed)));
         let maintenance =
             Maintenance::new(shared.clone(), root, &segments, shared.with(|state| state.rules.now));
         let background =

@@ -1,11 +1,12 @@
 //! Rebuilds the state from a folder: the checkpoint, then the log after it.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
-use ackq_core::Timestamp;
+use ackq_core::{Keyring, Timestamp};
 
 use crate::StorageError;
-use crate::log::{Checkpoint, Folder, Geometry, Name, Reader, Root, Scan, Tail, Tolerance};
+use crate::log::{Checkpoint, Codec, Folder, Geometry, Name, Reader, Root, Scan, Tail, Tolerance};
 use crate::rules::{Place, Record, Rules};
 
 type Result<T> = std::result::Result<T, StorageError>;
@@ -15,12 +16,19 @@ const CATCH_UP_BYTES_MIN: u64 = 4 << 20;
 
 pub struct Recovered {
     pub root: Root,
+    pub codec: Codec,
     pub segments: BTreeSet<u32>,
     pub tail: Tail,
 }
 
 /// Opens the folder for writing, as a new store if it holds none. It needs no new space.
-pub fn recover(folder: &Folder, rules: &mut Rules, new_id: u64, geometry: Geometry) -> Result<Recovered> {
+pub fn recover(
+    folder: &Folder,
+    rules: &mut Rules,
+    new_id: u64,
+    geometry: Geometry,
+    keyring: Option<Arc<Keyring>>,
+) -> Result<Recovered> {
     let names = folder.list()?;
     let segments = segment_numbers(&names);
     if !names.contains(&Name::Root) {
@@ -43,8 +51,9 @@ pub fn recover(folder: &Folder, rules: &mut Rules, new_id: u64, geometry: Geomet
         file.forget_cached()?;
     }
 
-    let (root, stale_copy) = Root::read(folder)?;
-    let mut tail = load(folder, &root, &segments, rules, &mut Tolerance::Strict)?;
+    let (mut root, stale_copy) = Root::read(folder)?;
+    let codec = root.codec(folder, keyring)?;
+    let mut tail = load(folder, &root, &codec, &segments, rules, &mut Tolerance::Strict)?;
     trim(folder, &root, &mut tail)?;
     for &segment in &tail.short {
         folder.open(Name::Segment(segment))?.allocate(root.geometry.segment())?;
@@ -53,13 +62,21 @@ pub fn recover(folder: &Folder, rules: &mut Rules, new_id: u64, geometry: Geomet
         root.write(folder, stale_copy)?;
     }
     // Before any frame of this format, so that an earlier release refuses the store and does not take those for torn.
-    if root.is_outdated {
+    // Likewise before any with a new key, so that no later start goes without that.
+    let last = segments.last().copied().unwrap_or(0);
+    let has_new_key = codec.keyring.as_ref().is_some_and(|keyring| root.adopt_key(keyring.current(), last));
+    if root.is_outdated || has_new_key {
         root.write(folder, None)?;
+    }
+    if root.stale_through() > 0 {
+        tracing::info!(
+            "the store is being encrypted with the first key of its file; keep the others there until that is done"
+        );
     }
     if names.contains(&Name::Unfinished) && names.contains(&Name::Root) {
         folder.remove(Name::Unfinished)?;
     }
-    Ok(Recovered { root, segments, tail })
+    Ok(Recovered { root, codec, segments, tail })
 }
 
 /// Erases the frames at the log's end that hold nothing of use. A torn one would look like damage once another is
@@ -96,6 +113,7 @@ pub fn segment_numbers(names: &BTreeSet<Name>) -> BTreeSet<u32> {
 pub fn load(
     folder: &Folder,
     root: &Root,
+    codec: &Codec,
     segments: &BTreeSet<u32>,
     rules: &mut Rules,
     tolerance: &mut Tolerance,
@@ -108,11 +126,11 @@ pub fn load(
         {
             rules.now = header.time;
         }
-        load_checkpoint(&Reader::new(folder.clone(), root.store_id), checkpoint, tolerance, |record| {
+        load_checkpoint(&Reader::new(folder.clone(), codec.clone()), checkpoint, tolerance, |record| {
             rules.replay(record)
         })?;
     }
-    let mut scan = Scan { folder, store_id: root.store_id, geometry: root.geometry, segments, tolerance };
+    let mut scan = Scan { folder, codec, geometry: root.geometry, segments, tolerance };
     let mut caught_up_at = rules.memory_bytes();
     let tail = scan.run(root.replay_from, |time, records| {
         if rules.memory_bytes() > caught_up_at + (caught_up_at / 8).max(CATCH_UP_BYTES_MIN) {

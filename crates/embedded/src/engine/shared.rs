@@ -13,7 +13,7 @@ use super::space::Need;
 use super::state::{State, WriterState};
 use super::sync::{AtomicU64, Condvar, Mutex, MutexGuard, now};
 use crate::StorageError;
-use crate::log::{Folder, Geometry, Reader, WriteHead};
+use crate::log::{Codec, Folder, Geometry, Reader, WriteHead};
 
 const DESCRIPTOR_POLL: Duration = Duration::from_millis(4);
 /// While a sync takes longer, the store does not count as ready.
@@ -23,7 +23,7 @@ pub struct Shared {
     state: Mutex<State>,
     pub folder: Folder,
     pub reader: Reader,
-    pub store_id: u64,
+    pub codec: Codec,
     pub geometry: Geometry,
     pub has_had_policy: Arc<AtomicBool>,
     pub writer_wakeup: Condvar,
@@ -47,15 +47,15 @@ pub struct Shared {
 }
 
 impl Shared {
-    pub fn new(state: State, folder: Folder, store_id: u64, head: WriteHead) -> Self {
+    pub fn new(state: State, folder: Folder, codec: Codec, head: WriteHead) -> Self {
         Self {
             head: Mutex::new(head),
             group_commit: GroupCommit::default(),
             syncs: Histogram::default(),
             writing_since: Mutex::default(),
-            reader: Reader::new(folder.clone(), store_id),
+            reader: Reader::new(folder.clone(), codec.clone()),
             folder,
-            store_id,
+            codec,
             geometry: state.geometry,
             has_had_policy: state.rules.has_had_policy.clone(),
             writer_wakeup: Condvar::new(),

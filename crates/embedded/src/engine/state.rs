@@ -14,7 +14,7 @@ use crate::rules::Rules;
 
 /// While the disk or memory is full, a reader that is further behind keeps it from being freed, and is disconnected.
 const SHORTAGE_LAG_MILLIS: u64 = 2000;
-/// At least what a send's records add for each message.
+/// At least what a send's records, and encryption, add for each message.
 const RECORD_BYTES_PER_MESSAGE: usize = 160;
 
 pub struct State {
@@ -31,6 +31,8 @@ pub struct State {
     pub wanted: u64,
     /// The segment that recovery would start in.
     pub replay_segment: u32,
+    /// As the root has it.
+    pub stale_through: u32,
     /// Held by whoever reads bodies outside the lock. A segment is not reused while one that may point into it is.
     pub pin: Arc<()>,
     pub allocation: Allocation,

@@ -9,9 +9,9 @@ use async_trait::async_trait;
 use uuid::Uuid;
 
 use super::EmbeddedStore;
+use super::recovery::segment_numbers;
 use super::space::Need;
 use super::state::State;
-use crate::log::Name;
 use crate::rules::Growth;
 
 #[async_trait]
@@ -251,16 +251,24 @@ impl Store for EmbeddedStore {
         self.shared
             .offload(|shared| {
                 let files = shared.folder.list()?;
-                let segments = files.iter().filter(|name| matches!(name, Name::Segment(_))).count() as u64;
+                let (segments, size) = (segment_numbers(&files), shared.geometry.segment());
                 let state = shared.lock();
                 let is_full = state.allocation.shortage.is_some() && !state.space().allows(Need::Grow(0));
+                // It is not over until the root says so.
+                let stale = (segments.range(..=state.stale_through).count() as u64)
+                    .max((state.stale_through > 0).into());
                 Ok(Figures {
                     syncs: shared.syncs.read(),
-                    disk_bytes: segments * shared.geometry.segment(),
+                    disk_bytes: segments.len() as u64 * size,
+                    unconverted_bytes: shared.codec.keyring.is_some().then_some(stale * size),
                     is_full,
                 })
             })
             .await
+    }
+
+    fn is_encrypted(&self) -> bool {
+        self.shared.codec.keyring.is_some()
     }
 
     fn memory(&self) -> Option<StoreMemory> {

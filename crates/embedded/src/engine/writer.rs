@@ -53,7 +53,7 @@ impl Shared {
             Some(segment) => segment,
             None => self.enter(number)?,
         };
-        let bytes = frame.finish(self.store_id, self.geometry);
+        let bytes = frame.finish(&self.codec, self.geometry);
         // Past the page cache, a write and its sync take less time, and less of the processor.
         let direct = self
             .reader

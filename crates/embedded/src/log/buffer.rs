@@ -2,10 +2,9 @@
 
 use std::collections::VecDeque;
 
-use ackq_core::{MessageId, NewMessage, Timestamp};
+use ackq_core::{Keyring, MessageId, NewMessage, Timestamp};
 
-use super::blob::{self, CHECKSUM_BYTES};
-use super::{Envelope, Frame, Geometry, Position};
+use super::{Codec, Envelope, Frame, Geometry, Position};
 use crate::rules::Place;
 
 /// Whoever appends has checked [`LogBuffer::free_bytes`] first.
@@ -14,7 +13,7 @@ pub struct LogBuffer {
     pub now: Timestamp,
     /// The last segment that is ready on disk.
     pub last_segment: u32,
-    store_id: u64,
+    codec: Codec,
     geometry: Geometry,
     open: Frame,
     closed: VecDeque<Frame>,
@@ -24,12 +23,12 @@ pub struct LogBuffer {
 }
 
 impl LogBuffer {
-    pub fn new(store_id: u64, geometry: Geometry, end: Position, last_segment: u32) -> Self {
+    pub fn new(codec: Codec, geometry: Geometry, end: Position, last_segment: u32) -> Self {
         let (open, closed) = (Frame::new(end), VecDeque::new());
         Self {
             now: Timestamp::default(),
             last_segment,
-            store_id,
+            codec,
             geometry,
             open,
             closed,
@@ -76,22 +75,25 @@ impl LogBuffer {
     }
 
     fn append(&mut self, bytes_max: usize, write: impl FnOnce(&mut Vec<u8>)) -> Place {
-        self.make_room(CHECKSUM_BYTES + bytes_max);
-        let Frame { position, bytes, .. } = &mut self.open;
+        self.make_room(self.codec.header_bytes() + bytes_max);
+        let Frame { position, bytes, blobs, .. } = &mut self.open;
         let start = bytes.len();
-        bytes.extend([0; CHECKSUM_BYTES]);
+        bytes.resize(start + self.codec.header_bytes(), 0);
         write(bytes);
         let len = (bytes.len() - start) as u32;
         let place = Place { segment: position.segment, offset: position.offset + start as u32, len };
-        let (checksum, payload) = bytes[start..].split_at_mut(CHECKSUM_BYTES);
-        checksum.copy_from_slice(&blob::checksum_at(self.store_id, place, payload));
+        blobs.push(place);
         place
     }
 
     /// They go into one frame, and so are stored whole or not at all. Blobs mean nothing until a record
     /// points at them, so a command's blobs may lie in earlier frames.
     pub fn append_records(&mut self, records: &[u8]) {
-        self.make_room(records.len());
+        let header_bytes = if self.codec.keyring.is_some() { Keyring::HEADER_BYTES } else { 0 };
+        self.make_room(header_bytes + records.len());
+        if self.open.records.is_empty() {
+            self.open.records.resize(header_bytes, 0);
+        }
         self.open.records.extend_from_slice(records);
     }
 
@@ -100,6 +102,14 @@ impl LogBuffer {
         self.cut();
         self.make_room(0);
         self.close();
+    }
+
+    /// Leaves the rest of its segment unused, and starts the next with an empty frame.
+    pub fn leave_segment(&mut self) {
+        if self.cut().offset > 0 {
+            self.enter_next_segment();
+        }
+        self.append_seal();
     }
 
     /// Ends the open frame, and says where the next will start unless it needs a new segment.
@@ -133,6 +143,7 @@ impl LogBuffer {
         self.spare = None;
         self.open.bytes.shrink_to_fit();
         self.open.records.shrink_to_fit();
+        self.open.blobs.shrink_to_fit();
     }
 
     fn make_room(&mut self, bytes: usize) {
@@ -140,14 +151,18 @@ impl LogBuffer {
             frame.position.offset as usize + frame.len() + bytes <= self.geometry.segment_bytes as usize
         };
         if !fits(&self.open) {
-            let next = self.cut();
-            self.open.position = Position { segment: next.segment + 1, offset: 0, ..next };
+            self.enter_next_segment();
             assert!(
                 self.open.len() + bytes <= self.geometry.segment_bytes as usize,
                 "{bytes} bytes fit no segment"
             );
         }
         assert!(self.segment() <= self.last_segment, "the log was appended to without room");
+    }
+
+    fn enter_next_segment(&mut self) {
+        let next = self.cut();
+        self.open.position = Position { segment: next.segment + 1, offset: 0, ..next };
     }
 
     fn close(&mut self) {

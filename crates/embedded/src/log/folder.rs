@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::{fmt, io};
 
+use ackq_core::{KeyId, Keyring, missing_key};
 use ackq_os::disk::DIRECT_ALIGNMENT;
 
 use super::{Disk, DiskFile};
@@ -64,6 +65,14 @@ impl Folder {
 
     pub fn missing(&self, name: Name) -> StorageError {
         self.damaged(name, 0u32, "the file is missing")
+    }
+
+    pub fn missing_key(&self, needed: KeyId, given: Option<&Keyring>) -> StorageError {
+        StorageError::MissingKey(missing_key(
+            format_args!("the store in {}", self.0.path("").display()),
+            needed,
+            given,
+        ))
     }
 
     pub fn list(&self) -> Result<BTreeSet<Name>> {

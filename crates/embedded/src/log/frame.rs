@@ -4,9 +4,11 @@ use ackq_core::Timestamp;
 use bytes::{Buf, BufMut};
 use serde::{Deserialize, Serialize};
 
-use super::{FORMAT_VERSION, Geometry, checksum};
+use super::{Codec, FORMAT_VERSION, Geometry, checksum};
+use crate::rules::Place;
 
 const MAGIC: &[u8; 4] = b"ackq";
+const MAGIC_IF_ENCRYPTED: &[u8; 4] = b"ackE";
 pub const HEADER_BYTES: usize = 60;
 
 /// Where a frame starts, and its number. Numbers run through the whole log with no gap.
@@ -27,6 +29,9 @@ pub struct Frame {
     pub time: Timestamp,
     /// Room for the header, then the blobs.
     pub bytes: Vec<u8>,
+    /// Their headers are filled in when the frame is finished.
+    pub blobs: Vec<Place>,
+    /// If there are any and they are to be encrypted, room for that comes first.
     pub records: Vec<u8>,
     /// How many of the blobs' bytes are messages that were just sent.
     pub message_bytes: usize,
@@ -41,6 +46,7 @@ impl Frame {
             time: Timestamp::default(),
             bytes: vec![0; HEADER_BYTES],
             records: Vec::new(),
+            blobs: Vec::new(),
             message_bytes: 0,
             blobs_end: 0,
         }
@@ -51,6 +57,7 @@ impl Frame {
         self.position = position;
         self.bytes.truncate(HEADER_BYTES);
         self.records.clear();
+        self.blobs.clear();
         self.message_bytes = 0;
     }
 
@@ -68,18 +75,27 @@ impl Frame {
     }
 
     /// The bytes to write. It costs a pass over the frame, so it is left to the writer.
-    pub fn finish(&mut self, store_id: u64, geometry: Geometry) -> &[u8] {
+    pub fn finish(&mut self, codec: &Codec, geometry: Geometry) -> &[u8] {
+        let Position { segment, offset, .. } = self.position;
+        for &place in &self.blobs {
+            codec.finish(place, &mut self.bytes[(place.offset - offset) as usize..][..place.len as usize]);
+        }
+        let keyring = codec.keyring.as_ref().filter(|_| !self.records.is_empty());
+        if let Some(keyring) = keyring {
+            keyring.encrypt_in_place(&mut self.records, &codec.context(segment, offset));
+        }
         self.blobs_end = self.bytes.len();
         let blobs = &self.bytes[HEADER_BYTES..];
         let header = Header {
             position: self.position,
             time: self.time,
+            is_encrypted: keyring.is_some(),
             blob_bytes: blobs.len() as u32,
             record_bytes: self.records.len() as u32,
             blobs_checksum: checksum(0, blobs),
             records_checksum: checksum(0, &self.records),
         };
-        self.bytes[..HEADER_BYTES].copy_from_slice(&header.encode(store_id));
+        self.bytes[..HEADER_BYTES].copy_from_slice(&header.encode(codec.store_id));
         self.bytes.extend_from_slice(&self.records);
         self.bytes.resize(header.padded_len(geometry), 0);
         &self.bytes
@@ -90,6 +106,8 @@ impl Frame {
 pub struct Header {
     pub position: Position,
     pub time: Timestamp,
+    /// Of its records. Each blob says so for itself.
+    pub is_encrypted: bool,
     blob_bytes: u32,
     record_bytes: u32,
     blobs_checksum: u32,
@@ -104,7 +122,7 @@ impl Header {
     fn encode_as(&self, version: u32, store_id: u64) -> [u8; HEADER_BYTES] {
         let mut bytes = [0; HEADER_BYTES];
         let mut rest = &mut bytes[..];
-        rest.put_slice(MAGIC);
+        rest.put_slice(if self.is_encrypted { MAGIC_IF_ENCRYPTED } else { MAGIC });
         rest.put_u32_le(version);
         rest.put_u64_le(store_id);
         rest.put_u32_le(self.position.segment);
@@ -123,7 +141,7 @@ impl Header {
     /// A reused segment is full of whole frames from its last life; they name another segment.
     pub fn decode(bytes: &[u8], segment: u32, offset: u32) -> Option<(u64, Self)> {
         let bytes = bytes.get(..HEADER_BYTES)?;
-        let mut rest = bytes.strip_prefix(MAGIC)?;
+        let mut rest = bytes.strip_prefix(MAGIC).or(bytes.strip_prefix(MAGIC_IF_ENCRYPTED))?;
         let version = Some(rest.get_u32_le()).filter(|&version| version <= FORMAT_VERSION)?;
         let store_id = rest.get_u64_le();
         let header = Self {
@@ -133,6 +151,7 @@ impl Header {
                 frame: rest.get_u64_le(),
             },
             time: Timestamp(rest.get_u64_le()),
+            is_encrypted: bytes.starts_with(MAGIC_IF_ENCRYPTED),
             blob_bytes: rest.get_u32_le(),
             record_bytes: rest.get_u32_le(),
             blobs_checksum: rest.get_u32_le(),

@@ -16,6 +16,7 @@ mod stray;
 mod tail_cache;
 mod tolerance;
 
+pub use blob::Codec;
 pub use buffer::LogBuffer;
 pub use disk::{Disk, DiskFile};
 pub use envelope::{Content, Envelope};
@@ -25,7 +26,7 @@ pub use frame::{Frame, Position};
 pub use head::{OpenSegment, WriteHead};
 pub use memory::MemoryDisk;
 pub use reader::{Blobs, Reader};
-pub use root::{Checkpoint, Geometry, Root};
+pub use root::{Checkpoint, Encryption, Geometry, Root};
 pub use scan::{Scan, Tail};
 pub use stray::find_messages;
 pub use tolerance::Tolerance;

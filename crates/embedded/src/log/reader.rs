@@ -6,7 +6,7 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 
 use super::tail_cache::{self, TailCache};
-use super::{Folder, Frame, LogFile, Name, blob};
+use super::{Codec, Folder, Frame, LogFile, Name};
 use crate::StorageError;
 use crate::rules::Place;
 
@@ -19,15 +19,15 @@ pub type Blobs = Vec<Result<Bytes, StorageError>>;
 
 pub struct Reader {
     folder: Folder,
-    store_id: u64,
+    codec: Codec,
     /// Most recently used first.
     open: Mutex<VecDeque<(u32, LogFile)>>,
     tail_cache: Mutex<TailCache>,
 }
 
 impl Reader {
-    pub fn new(folder: Folder, store_id: u64) -> Self {
-        Self { folder, store_id, open: Mutex::default(), tail_cache: Mutex::default() }
+    pub fn new(folder: Folder, codec: Codec) -> Self {
+        Self { folder, codec, open: Mutex::default(), tail_cache: Mutex::default() }
     }
 
     /// `frame` has been written.
@@ -94,7 +94,7 @@ impl Reader {
     }
 
     fn verify(&self, place: Place, blob: Bytes) -> Result<Bytes, StorageError> {
-        blob::payload(self.store_id, place, blob).ok_or_else(|| self.damaged(place, "fail their checksum"))
+        self.codec.payload(place, &blob).map_err(|how| self.damaged(place, how))
     }
 
     pub fn damaged(&self, place: Place, how: &str) -> StorageError {

@@ -1,8 +1,11 @@
 //! The root file: which store this is, and where its latest checkpoint lies. It holds two copies.
 
+use std::sync::Arc;
+
+use ackq_core::{KeyId, Keyring};
 use serde::{Deserialize, Serialize};
 
-use super::{FORMAT_VERSION, Folder, Name, Position, Tolerance, checksum};
+use super::{Codec, FORMAT_VERSION, Folder, Name, Position, Tolerance, checksum};
 use crate::StorageError;
 use crate::rules::Place;
 
@@ -49,6 +52,17 @@ pub struct Root {
     /// The copy that was read has an earlier format version.
     #[serde(skip)]
     pub is_outdated: bool,
+    /// It follows the rest, if there is any.
+    #[serde(skip)]
+    pub encryption: Option<Encryption>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Encryption {
+    /// All that some stored bytes may need, with the present one first.
+    pub keys: Vec<KeyId>,
+    /// Segments up to this one may hold bytes that are plain, or under an earlier key. Zero once none does.
+    pub stale_through: u32,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -63,7 +77,15 @@ pub struct Checkpoint {
 impl Root {
     pub fn create(folder: &Folder, store_id: u64, geometry: Geometry) -> Result<(), StorageError> {
         let (replay_from, checkpoint) = (Position::FIRST, None);
-        let root = Self { store_id, geometry, generation: 0, replay_from, checkpoint, is_outdated: false };
+        let root = Self {
+            store_id,
+            geometry,
+            generation: 0,
+            replay_from,
+            checkpoint,
+            is_outdated: false,
+            encryption: None,
+        };
         let file = folder.start_file(2 * COPY_BYTES as u64)?;
         file.write(0, &root.encode().repeat(2))?;
         file.sync()?;
@@ -110,6 +132,32 @@ impl Root {
         Ok(copies)
     }
 
+    /// Fails unless `keyring` has every key that the store needs.
+    pub fn codec(&self, folder: &Folder, keyring: Option<Arc<Keyring>>) -> Result<Codec, StorageError> {
+        let is_missing =
+            |key: &&KeyId| keyring.as_ref().is_none_or(|keyring| keyring.ids().all(|id| id != **key));
+        match self.encryption.iter().flat_map(|encryption| &encryption.keys).find(is_missing) {
+            Some(&key) => Err(folder.missing_key(key, keyring.as_deref())),
+            None => Ok(Codec { store_id: self.store_id, keyring }),
+        }
+    }
+
+    /// Makes `key` the present one, and says whether it was not. The segments up to `last_segment` are then stale.
+    pub fn adopt_key(&mut self, key: KeyId, last_segment: u32) -> bool {
+        let earlier = self.encryption.as_ref().map_or(&[][..], |encryption| &encryption.keys);
+        if earlier.first() == Some(&key) {
+            return false;
+        }
+        let needed = earlier.iter().copied().filter(|earlier| *earlier != key && last_segment > 0);
+        self.encryption =
+            Some(Encryption { keys: [key].into_iter().chain(needed).collect(), stale_through: last_segment });
+        true
+    }
+
+    pub fn stale_through(&self) -> u32 {
+        self.encryption.as_ref().map_or(0, |encryption| encryption.stale_through)
+    }
+
     /// One copy at a time, so that a crash leaves one whole.
     pub fn write(&self, folder: &Folder, only_at: Option<u32>) -> Result<(), StorageError> {
         let file = folder.open(Name::Root)?;
@@ -125,6 +173,7 @@ impl Root {
     fn encode(&self) -> Vec<u8> {
         let mut payload = Vec::new();
         crate::encode_into(&mut payload, self);
+        self.encryption.iter().for_each(|encryption| crate::encode_into(&mut payload, encryption));
         let mut bytes =
             [&MAGIC[..], &FORMAT_VERSION.to_le_bytes(), &(payload.len() as u32).to_le_bytes()].concat();
         bytes.extend(checksum(checksum(0, &bytes), &payload).to_le_bytes());
@@ -142,9 +191,13 @@ impl Root {
         match payload {
             Some(_) if field(8) > FORMAT_VERSION => Err(field(8)),
             _ => {
-                let root =
-                    payload.and_then(|payload| postcard::from_bytes(payload).ok()).filter(Self::is_sound);
-                Ok(root.map(|root| Self { is_outdated: field(8) < FORMAT_VERSION, ..root }))
+                let read = |payload| {
+                    let (root, rest) = postcard::take_from_bytes(payload).ok()?;
+                    let encryption =
+                        if rest.is_empty() { None } else { Some(postcard::from_bytes(rest).ok()?) };
+                    Some(Self { is_outdated: field(8) < FORMAT_VERSION, encryption, ..root })
+                };
+                Ok(payload.and_then(read).filter(Self::is_sound))
             }
         }
     }

@@ -5,11 +5,11 @@
 
 use std::collections::BTreeSet;
 
-use ackq_core::Timestamp;
+use ackq_core::{Keyring, Timestamp, Undecryptable};
 use bytes::Bytes;
 
 use super::frame::{HEADER_BYTES, Header};
-use super::{Folder, Geometry, Name, Position, Tolerance};
+use super::{Codec, Folder, Geometry, Name, Position, Tolerance};
 use crate::StorageError;
 
 type Result<T> = std::result::Result<T, StorageError>;
@@ -34,7 +34,7 @@ pub struct Tail {
 
 pub struct Scan<'a> {
     pub folder: &'a Folder,
-    pub store_id: u64,
+    pub codec: &'a Codec,
     pub geometry: Geometry,
     pub segments: &'a BTreeSet<u32>,
     pub tolerance: &'a mut Tolerance,
@@ -101,7 +101,7 @@ impl Scan<'_> {
     fn header_at(&self, bytes: &[u8], segment: u32, offset: u32) -> Option<Header> {
         let (store_id, header) = Header::decode(bytes, segment, offset)?;
         let fits = offset as usize + header.padded_len(self.geometry) <= self.geometry.segment_bytes as usize;
-        (store_id == self.store_id && fits).then_some(header)
+        (store_id == self.codec.store_id && fits).then_some(header)
     }
 
     /// The first block alone if `skim`, and the file's size. Blocks that cannot be read are reported, and blank.
@@ -147,9 +147,15 @@ impl Scan<'_> {
         visit: &mut impl FnMut(Timestamp, &[u8]) -> bool,
     ) -> Result<()> {
         let Position { segment, offset, frame: number } = header.position;
+        let mut understand =
+            |records: &[u8]| (!visit(header.time, records)).then_some("cannot be understood");
         let fault = match header.records(frame) {
             None => Some("fail their checksum"),
-            Some(records) => (!visit(header.time, records)).then_some("cannot be understood"),
+            Some(records) if header.is_encrypted => match self.decrypt(header.position, records)? {
+                Some(records) => understand(&records),
+                None => Some("cannot be decrypted"),
+            },
+            Some(records) => understand(records),
         };
         if let Some(fault) = fault {
             tail.holes.push(segment);
@@ -166,6 +172,19 @@ impl Scan<'_> {
             tail.without_records.push((header.position, !header.is_seal()));
         }
         Ok(())
+    }
+
+    /// A missing key is no damage, and ends even a salvage.
+    fn decrypt(&self, Position { segment, offset, .. }: Position, records: &[u8]) -> Result<Option<Vec<u8>>> {
+        let keyring = self.codec.keyring.as_deref();
+        let outcome = match keyring {
+            Some(keyring) => keyring.decrypt(records, &self.codec.context(segment, offset)),
+            None => Err(Keyring::key_of(records).map_or(Undecryptable::Forged, Undecryptable::NeedsKey)),
+        };
+        match outcome {
+            Err(Undecryptable::NeedsKey(id)) => Err(self.folder.missing_key(id, keyring)),
+            outcome => Ok(outcome.ok()),
+        }
     }
 }
 

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use ackq_core::snapshot::Item;
-use ackq_core::{Error, Store, SystemClock};
+use ackq_core::{Error, Keyring, Store, SystemClock};
 use futures_util::{StreamExt, stream};
 use parking_lot::Mutex;
 
@@ -14,60 +14,81 @@ use super::{Report, Result, list_store, new_rules, open_stopped};
 use crate::engine::bodies::stored_message;
 use crate::engine::recovery::{load_checkpoint, replay_frame, report_missing_segments, segment_numbers};
 use crate::engine::transfer::{Part, parts};
-use crate::log::{Disk, Folder, Geometry, Position, Reader, Root, Scan, Tolerance, find_messages};
+use crate::log::{Codec, Disk, Folder, Geometry, Position, Reader, Root, Scan, Tolerance, find_messages};
 use crate::rules::{Place, Record, Rules, Slot};
 use crate::{EmbeddedStore, StorageError};
 
 /// A body lies at most so many segments before the record that speaks of it.
 const SEGMENTS_BEFORE_RECORD: u32 = 3;
 
-/// `to` must be a new or empty folder.
-pub async fn salvage(from: &Path, to: &Path) -> ackq_core::Result<Report> {
+/// `to` must be a new or empty folder. With keys, the new store is encrypted.
+pub async fn salvage(from: &Path, to: &Path, keyring: Option<Arc<Keyring>>) -> ackq_core::Result<Report> {
     let (disk, _lock) = open_stopped(from)?;
-    // A source that is no store, or too new, must not leave an empty store behind.
-    let source = Folder(disk.clone());
-    list_store(&source)?;
-    Root::read_tolerantly(&source, &mut Tolerance::Listing(Vec::new()))?;
     if std::fs::read_dir(to).is_ok_and(|mut entries| entries.next().is_some()) {
         return Err(Error::invalid(format!("{} is not empty; salvage into a new folder", to.display())));
     }
-    let store = EmbeddedStore::open(to, Arc::new(SystemClock::default()))?;
-    let report = salvage_disk(disk, &store).await?;
+    // First, so that a source which is no store, is too new or lacks its key leaves no empty store behind.
+    let rebuilt = Rebuilt::from_disk(disk, keyring.clone())?;
+    let store = EmbeddedStore::open_with_keys(to, Arc::new(SystemClock::default()), keyring)?;
+    let report = rebuilt.copy_to(&store).await?;
     store.close().await.map(|()| report)
 }
 
-pub async fn salvage_disk(disk: Arc<dyn Disk>, to: &dyn Store) -> ackq_core::Result<Report> {
-    let (folder, mut report) = (Folder(disk), Report::default());
-    let (rules, store_id) = rebuild(&folder, &mut report)?;
-    let (reader, report) = (Reader::new(folder, store_id), Arc::new(Mutex::new(report)));
-    let reporting = report.clone();
-    let items = parts(rules.visible_snapshot(None)).flat_map(move |part| match part {
-        Part::Items(items) => items.into_iter().map(Ok).collect(),
-        Part::Messages(queue, slots) => match reporting.lock().read(&reader, &queue, &slots) {
-            Ok(contents) => (slots.iter().zip(contents).filter(|(_, content)| content.is_some()))
-                .map(|(slot, content)| Ok(Item::Message(Box::new(stored_message(slot, content)))))
-                .collect(),
-            Err(cause) => vec![Err(cause.into())],
-        },
-    });
-    let queues = to.import(stream::iter(items).boxed()).await?.queues;
-    Ok(Report { queues, ..std::mem::take(&mut *report.lock()) })
+pub async fn salvage_disk(
+    disk: Arc<dyn Disk>,
+    keyring: Option<Arc<Keyring>>,
+    to: &dyn Store,
+) -> ackq_core::Result<Report> {
+    Rebuilt::from_disk(disk, keyring)?.copy_to(to).await
 }
 
-fn rebuild(folder: &Folder, report: &mut Report) -> Result<(Rules, u64)> {
+/// A damaged store's index, as far as it could be read.
+struct Rebuilt {
+    rules: Rules,
+    reader: Reader,
+    report: Report,
+}
+
+impl Rebuilt {
+    fn from_disk(disk: Arc<dyn Disk>, keyring: Option<Arc<Keyring>>) -> Result<Self> {
+        let (folder, mut report) = (Folder(disk), Report::default());
+        let (rules, reader) = rebuild(&folder, keyring, &mut report)?;
+        Ok(Self { rules, reader, report })
+    }
+
+    async fn copy_to(self, to: &dyn Store) -> ackq_core::Result<Report> {
+        let Self { rules, reader, report } = self;
+        let report = Arc::new(Mutex::new(report));
+        let reporting = report.clone();
+        let items = parts(rules.visible_snapshot(None)).flat_map(move |part| match part {
+            Part::Items(items) => items.into_iter().map(Ok).collect(),
+            Part::Messages(queue, slots) => match reporting.lock().read(&reader, &queue, &slots) {
+                Ok(contents) => (slots.iter().zip(contents).filter(|(_, content)| content.is_some()))
+                    .map(|(slot, content)| Ok(Item::Message(Box::new(stored_message(slot, content)))))
+                    .collect(),
+                Err(cause) => vec![Err(cause.into())],
+            },
+        });
+        let queues = to.import(stream::iter(items).boxed()).await?.queues;
+        Ok(Report { queues, ..std::mem::take(&mut *report.lock()) })
+    }
+}
+
+fn rebuild(folder: &Folder, keyring: Option<Arc<Keyring>>, report: &mut Report) -> Result<(Rules, Reader)> {
     let segments = segment_numbers(&list_store(folder)?);
     let (mut rules, mut tolerance) = (new_rules(), Tolerance::Listing(Vec::new()));
     let root = Root::read_tolerantly(folder, &mut tolerance)?;
     let mut is_whole = root.is_some();
     let root = root.map_or_else(|| guess_root(folder, &segments), Ok)?;
-    let reader = Reader::new(folder.clone(), root.store_id);
+    let codec = &root.codec(folder, keyring)?;
+    let reader = Reader::new(folder.clone(), codec.clone());
 
     if let Some(checkpoint) = root.checkpoint {
         let before = tolerance.found();
         load_checkpoint(&reader, checkpoint, &mut tolerance, |record| rules.replay_salvaging(record))?;
         is_whole = tolerance.found() == before;
         if !is_whole {
-            add_from_older_log(folder, &root, &segments, &mut rules)?;
+            add_from_older_log(folder, &root, codec, &segments, &mut rules)?;
         }
     }
     if !is_whole {
@@ -77,18 +98,18 @@ fn rebuild(folder: &Folder, report: &mut Report) -> Result<(Rules, u64)> {
     }
 
     report_missing_segments(folder, &root, &segments, &mut tolerance)?;
-    let (store_id, geometry) = (root.store_id, root.geometry);
-    let tail = Scan { folder, store_id, geometry, segments: &segments, tolerance: &mut tolerance }
-        .run(root.replay_from, |time, records| {
-            replay_frame(&mut rules, time, records, Rules::replay_salvaging)
-        })?;
+    let tail =
+        Scan { folder, codec, geometry: root.geometry, segments: &segments, tolerance: &mut tolerance }
+            .run(root.replay_from, |time, records| {
+                replay_frame(&mut rules, time, records, Rules::replay_salvaging)
+            })?;
     if !tail.holes.is_empty() {
         report.notes.push("acknowledgements and changes of settings in a damaged frame are undone".into());
         // The record that finished an import may be among the lost.
         rules.reveal_staged();
     }
     let holes = if is_whole { tail.holes } else { segments.iter().copied().collect() };
-    let strays = strays(folder, &root, &segments, &holes, &rules)?;
+    let strays = strays(folder, &root, codec, &segments, &holes, &rules)?;
     if !strays.is_empty() {
         let (count, name) = (strays.len(), rules.adopt_strays(strays));
         report.notes.push(format!("{count} messages whose queue is not known are in the queue \"{name}\""));
@@ -100,7 +121,7 @@ fn rebuild(folder: &Folder, report: &mut Report) -> Result<(Rules, u64)> {
         report.notes.push(format!("the account of the project \"{project}\" is lost; it now has {account}"));
     }
     report.add(tolerance.into_found());
-    Ok((rules, store_id))
+    Ok((rules, reader))
 }
 
 /// With no root, the frames still say which store they belong to, and the log is replayed from its oldest.
@@ -116,6 +137,7 @@ fn guess_root(folder: &Folder, segments: &BTreeSet<u32>) -> Result<Root> {
                 replay_from,
                 checkpoint: None,
                 is_outdated: false,
+                encryption: None,
             });
         }
     }
@@ -127,6 +149,7 @@ fn guess_root(folder: &Folder, segments: &BTreeSet<u32>) -> Result<Root> {
 fn add_from_older_log(
     folder: &Folder,
     root: &Root,
+    codec: &Codec,
     segments: &BTreeSet<u32>,
     rules: &mut Rules,
 ) -> Result<()> {
@@ -134,7 +157,7 @@ fn add_from_older_log(
     let segments = segments.range(..=root.replay_from.segment).copied().collect();
     // Freed segments leave gaps here by design, so what this scan finds is not worth reporting.
     let tolerance = &mut Tolerance::Listing(Vec::new());
-    Scan { folder, store_id: root.store_id, geometry: root.geometry, segments: &segments, tolerance }
+    Scan { folder, codec, geometry: root.geometry, segments: &segments, tolerance }
         .run(Position { segment: 0, offset: 0, frame: 0 }, |time, records| {
             replay_frame(&mut older, time, records, Rules::replay_salvaging)
         })?;
@@ -151,6 +174,7 @@ fn add_from_older_log(
 fn strays(
     folder: &Folder,
     root: &Root,
+    codec: &Codec,
     segments: &BTreeSet<u32>,
     holes: &[u32],
     rules: &Rules,
@@ -159,7 +183,7 @@ fn strays(
     let near: BTreeSet<u32> = holes.iter().flat_map(near).copied().collect();
     let Some(&segment) = near.first() else { return Ok(Vec::new()) };
     let (mut known, tolerance) = (places_in(rules), &mut Tolerance::Listing(Vec::new()));
-    let mut scan = Scan { folder, store_id: root.store_id, geometry: root.geometry, segments, tolerance };
+    let mut scan = Scan { folder, codec, geometry: root.geometry, segments, tolerance };
     scan.run(Position { segment, offset: 0, frame: 0 }, |_, records| {
         for record in Record::decode_all(records) {
             if let Ok(
@@ -173,7 +197,7 @@ fn strays(
     })?;
     let mut strays = Vec::new();
     for segment in near {
-        let found = find_messages(&scan.read_segment(segment, false)?.0, segment, root.store_id);
+        let found = find_messages(&scan.read_segment(segment, false)?.0, segment, codec);
         strays.extend(found.into_iter().filter(|place| !known.contains(place)));
     }
     Ok(strays)

@@ -191,6 +191,7 @@ impl Exposition {
     fn encode_server(&self, encoder: &mut DescriptorEncoder) -> fmt::Result {
         let Some(server) = &self.0.server else { return Ok(()) };
         let store = server.store.as_ref();
+        let unconverted = store.and_then(|store| store.unconverted_bytes);
         let (disk_bytes, is_full) = store.map(|store| (store.disk_bytes, store.is_full.into())).unzip();
         for (name, help, kind, value) in [
             (
@@ -207,6 +208,18 @@ impl Exposition {
             ),
             ("store_disk_bytes", "The space that the store takes up.", Gauge, disk_bytes),
             ("store_full", "1 while sends are refused for lack of space.", Gauge, is_full),
+            (
+                "store_encrypted",
+                "1 if the server has an encryption key.",
+                Gauge,
+                store.map(|_| unconverted.is_some().into()),
+            ),
+            (
+                "store_unconverted_bytes",
+                "What is yet to be encrypted with the present key.",
+                Gauge,
+                unconverted,
+            ),
             ("wrong_tokens", "Requests with a wrong token or signature.", Counter, Some(server.wrong_tokens)),
         ] {
             if let Some(value) = value {

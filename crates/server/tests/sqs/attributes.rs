@@ -18,7 +18,7 @@ async fn a_new_queue_reads_back_as_on_aws() {
         "MessageRetentionPeriod": "345600",
         "DelaySeconds": "0",
         "ReceiveMessageWaitTimeSeconds": "0",
-        "SqsManagedSseEnabled": "true",
+        "SqsManagedSseEnabled": "false",
     });
     assert_eq!(queue.attributes().await, expected);
 

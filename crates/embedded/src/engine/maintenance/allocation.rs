@@ -51,6 +51,9 @@ impl Allocator {
         let may_remove = view.now >= self.remove_again_at;
         if let Some(free) = reclaim.take_free().or_else(|| self.held_open.pop_if(|_| may_remove)) {
             view.shared.reader.close(free);
+            if free <= view.stale_through {
+                Self::erase(view, free)?;
+            }
             if view.space.free + segment <= most
                 && view.shared.folder.rename(Name::Segment(free), Name::Segment(last + 1)).is_ok()
             {
@@ -81,6 +84,13 @@ impl Allocator {
             false if self.held_open.is_empty() => Ok(Next::NEVER),
             _ => Ok(Next::at(self.remove_again_at)),
         }
+    }
+
+    /// A reused segment would keep much of what it held, and a removed one might come back after a power cut.
+    fn erase(view: &View, segment: u32) -> Result<()> {
+        let file = view.shared.with_descriptor(|folder| folder.open(Name::Segment(segment)))?;
+        write_zeros(&file, 0..view.space.geometry.segment_bytes)?;
+        file.sync()
     }
 
     /// False if another program has it open.

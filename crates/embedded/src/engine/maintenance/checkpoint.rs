@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use super::task::{Next, Result, View};
 use crate::engine::space::Need;
-use crate::log::{Checkpoint, Position, Root};
+use crate::log::{Checkpoint, Encryption, Position, Root};
 use crate::rules::{Place, Record};
 
 /// Each checkpoint, and the compaction after it, visits every queue. That costs far more than the queue's few bytes
@@ -49,6 +49,14 @@ impl Checkpointer {
             return Ok(false);
         }
         self.write_root(view, Root { generation: 1, ..self.root.clone() }).map(|()| true)
+    }
+
+    /// Makes the root say that no segment is stale, and no earlier key needed.
+    pub fn end_conversion(&mut self, view: &View) -> Result<()> {
+        let present =
+            |encryption: &Encryption| Encryption { keys: encryption.keys[..1].to_vec(), stale_through: 0 };
+        let (generation, encryption) = (self.root.generation + 1, self.root.encryption.as_ref().map(present));
+        self.write_root(view, Root { generation, encryption, ..self.root.clone() })
     }
 
     /// The segments that a finished checkpoint leaves behind are added to `old`.
@@ -128,7 +136,9 @@ impl Checkpointer {
 
     fn write_root(&mut self, view: &View, root: Root) -> Result<()> {
         view.shared.with_descriptor(|folder| root.write(folder, None))?;
-        view.shared.with(|state| state.replay_segment = root.replay_from.segment);
+        view.shared.with(|state| {
+            (state.replay_segment, state.stale_through) = (root.replay_from.segment, root.stale_through())
+        });
         self.root = root;
         Ok(())
     }
@@ -155,7 +165,8 @@ impl Checkpointer {
             (false, true) => (2 * (segment + space.checkpoint)).min(self.interval(view)),
             (false, false) => self.interval(view),
         };
+        let holds_stale = (self.first_segment()..view.segment).contains(&view.stale_through);
         // One that ran out of room would have used up what is left, and freed nothing.
-        space.tail >= due_at && space.free >= size + segment / 8
+        (space.tail >= due_at || holds_stale) && space.free >= size + segment / 8
     }
 }

@@ -60,7 +60,7 @@ impl Compaction {
         }
     }
 
-    /// Starts a round if the old segments hold over half as much waste as bodies.
+    /// Starts a round if the old segments hold over half as much waste as bodies, or some are stale.
     fn choose_victims(&mut self, view: &View, old: &BTreeSet<u32>) -> Next {
         let segment = view.space.geometry.segment();
         let Self { victims, unsearched, damaged, last_change, .. } = self;
@@ -76,12 +76,21 @@ impl Compaction {
             let waste = (old.len() - damaged.len()) as u64 * segment - live;
             let allowance = if view.is_short { segment / 2 } else { 2 * segment };
             // Each copy comes with a record, so that much waste would be back at once.
-            if waste <= live / 2 + disk_use.index_bytes * 3 / 2 + allowance {
-                return Next::NEVER;
+            let is_wasteful = waste > live / 2 + disk_use.index_bytes * 3 / 2 + allowance;
+            let with_live = |segment: &u32| (live_in(segment), *segment);
+            let mut by_live = Vec::new();
+            if is_wasteful {
+                by_live.extend(
+                    old.difference(damaged).filter(|&&segment| segment <= last_change.1).map(with_live),
+                );
+                by_live.retain(|(live, _)| live * 3 <= segment * 2);
+                by_live.sort_unstable();
             }
-            let candidates = old.difference(damaged).filter(|&&segment| segment <= last_change.1);
-            let mut by_live: Vec<_> = candidates.map(|segment| (live_in(segment), *segment)).collect();
-            by_live.sort_unstable();
+            // These free little, so they wait while space is short.
+            if by_live.iter().all(|(live, _)| *live == 0) && !view.is_short {
+                let stale = old.range(..=view.stale_through).filter(|segment| !damaged.contains(segment));
+                by_live = stale.map(with_live).take(2 * ROUND_SEGMENTS as usize).collect();
+            }
             let round = (state.rules.caps.memory_bytes / MEMORY_BYTES_PER_SEGMENT).clamp(1, ROUND_SEGMENTS);
             let mut moved = 0;
             let worth_it = by_live.into_iter().take_while(|(live, _)| {
@@ -89,7 +98,7 @@ impl Compaction {
                 // When space is short, a victim that could be copied only in part would free nothing.
                 let fits =
                     !view.is_short || view.space.allows(Need::Compact(moved.div_ceil(2) + segment / 16));
-                live * 3 <= segment * 2 && moved <= round * segment && fits
+                moved <= round * segment && fits
             });
             *victims = worth_it.filter(|(live, _)| *live > 0).map(|(_, segment)| segment).collect();
             // Old segments that are wholly empty count as waste until they are freed, and need no search.

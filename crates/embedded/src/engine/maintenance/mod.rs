@@ -4,6 +4,7 @@
 mod allocation;
 mod checkpoint;
 mod compaction;
+mod conversion;
 mod reclaim;
 mod redrive;
 mod task;
@@ -78,7 +79,8 @@ impl Maintenance {
             }
         }
         let watching = if view.is_quiet { Next::NEVER } else { Next::at(view.now.plus_seconds(1)) };
-        Ok(freeing.or(redrives.step(&view)).or(zeroing.step(&view)?).or(watching))
+        let converting = conversion::step(&view, checkpointer, reclaim)?;
+        Ok(freeing.or(converting).or(redrives.step(&view)).or(zeroing.step(&view)?).or(watching))
     }
 
     /// None once the store has ended.
@@ -99,6 +101,7 @@ impl Maintenance {
                 queues: state.rules.all_queues().len() as u64,
                 synced: state.synced,
                 segment: seen.1,
+                stale_through: state.stale_through,
                 offset: state.log_buffer.bytes_from(seen.1),
                 is_quiet: now >= self.changed_at.plus_seconds(QUIET_SECONDS),
                 is_short: state.allocation.shortage.is_some()

@@ -34,6 +34,11 @@ impl Reclaim {
         self.free.pop()
     }
 
+    pub fn has_any_through(&self, last: u32) -> bool {
+        let emptied = self.emptied.iter().map(|emptied| &emptied.segment);
+        self.old.first().into_iter().chain(emptied).chain(&self.free).any(|segment| *segment <= last)
+    }
+
     /// Whether some segment will be free with no further command.
     pub fn is_waiting(&self) -> bool {
         !self.emptied.is_empty() || !self.free.is_empty()

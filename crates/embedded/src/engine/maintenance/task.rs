@@ -49,6 +49,8 @@ pub struct View {
     /// Where the log is being appended to.
     pub segment: u32,
     pub offset: u64,
+    /// Segments up to this one are to be emptied and erased, since they are not encrypted with the present key.
+    pub stale_through: u32,
     pub is_quiet: bool,
     /// The log cannot grow, and is into its reserve.
     pub is_short: bool,

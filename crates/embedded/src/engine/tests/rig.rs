@@ -63,6 +63,7 @@ impl Rig {
             clock: clock.clone(),
             geometry,
             caps: Caps::default(),
+            keyring: None,
             seed: Some(SEED),
         };
         let (store, background) = EmbeddedStore::stepped(setup()).unwrap();
