@@ -15,7 +15,7 @@ use crate::engine::sync::advance;
 use crate::engine::threads::Threads;
 use crate::engine::writer::POLL_INTERVAL;
 use crate::engine::{EmbeddedStore, Setup};
-use crate::log::{Frame, Geometry, Position};
+use crate::log::{Codec, Frame, Geometry, Position};
 use crate::rules::Caps;
 
 const SEED: u64 = 1;
@@ -174,7 +174,7 @@ impl Rig {
     pub fn have_kept_up(&self) {
         let mut frame = Frame::new(Position { segment: 0, ..Position::FIRST });
         frame.bytes.push(0);
-        frame.finish(0, GEOMETRY);
+        frame.finish(&Codec { store_id: 0, keyring: None }, GEOMETRY);
         while !self.store.shared.reader.needs_no_cache_for(0) {
             self.store.shared.reader.cache_tail(&frame);
         }
