@@ -1,6 +1,7 @@
 //! Several nodes of the built binary on a real PostgreSQL.
 #![cfg(all(unix, feature = "postgres"))]
 
+mod encryption;
 mod faults;
 mod history;
 #[path = "../support/hook.rs"]

@@ -98,6 +98,7 @@ CREATE FUNCTION have_all_seen(p_version bigint, p_asker uuid) RETURNS boolean LA
 $$;
 
 CREATE FUNCTION exchange_reports(p_node uuid, p_report bytea) RETURNS SETOF bytea LANGUAGE sql AS $$
+    SELECT take_locks('{}');
     UPDATE nodes SET report = p_report WHERE id = p_node AND report IS DISTINCT FROM p_report;
     SELECT report FROM live_nodes WHERE id <> p_node AND report IS NOT NULL;
 $$;
@@ -129,7 +130,7 @@ BEGIN
     UPDATE nodes SET seen = p_seen, beat_at = clock_timestamp() WHERE id = p_node;
     was_known := FOUND;
     IF NOT was_known THEN
-        INSERT INTO nodes VALUES (p_node, p_seen, clock_timestamp());
+        INSERT INTO nodes (id, seen, beat_at, key_id) VALUES (p_node, p_seen, clock_timestamp(), own_key_id());
         PERFORM announce('{nodes}');
     END IF;
     -- A row that is locked is left for the next beat, so that no beat waits for a queue.

@@ -26,11 +26,11 @@ CREATE FUNCTION body_of(p_body bytea, p_content_id bigint) RETURNS bytea LANGUAG
     SELECT coalesce(shared_body(p_content_id), p_body)
 $$;
 
--- As a node reads them: a copy's subscriber follows after a line feed.
+-- As a node reads them: a copy's subscriber comes first, between two NULs.
 CREATE FUNCTION extras_of(p_extras bytea, p_content_id bigint, p_subscriber bytea) RETURNS bytea
 LANGUAGE sql STABLE AS $$
     SELECT CASE WHEN p_subscriber IS NULL THEN coalesce(shared_extras(p_content_id), p_extras)
-        ELSE coalesce(shared_extras(p_content_id), p_extras, '') || '\x0a'::bytea || p_subscriber END
+        ELSE '\x00'::bytea || p_subscriber || '\x00'::bytea || coalesce(shared_extras(p_content_id), p_extras, '') END
 $$;
 
 -- Gives a row to each message that is worth one and has none. `p_keepers` says how many queues will keep each.

@@ -111,18 +111,18 @@ BEGIN
         s := load(r.queue);
         IF r.readers > 0 THEN
             WITH streamed AS (
-                INSERT INTO broadcasts (state_id, seq, sent_at, id, size, group_id, extras, body, first_byte)
+                INSERT INTO broadcasts (state_id, seq, sent_at, id, size, group_id, extras, body, subscriber, first_byte)
                 SELECT s.state_id, s.next_seq - 1 + place, coalesce(p_sent_ats[n], s.clock), id_at(r.subscriber, p_ids[n]),
-                    p_sizes[n], p_groups[n], extras, body,
-                    s.streamed_bytes + sum(content_bytes(body, extras)) OVER (ORDER BY place) - content_bytes(body, extras)
+                    p_sizes[n], p_groups[n], extras, body, subscriber,
+                    s.streamed_bytes + sum(broadcast_bytes(body, extras, subscriber)) OVER (ORDER BY place)
+                        - broadcast_bytes(body, extras, subscriber)
                 FROM (
-                    SELECT n, place, body_of(p_bodies[n], p_content_ids[n]) AS body, extras_of(
-                        p_extras[n], p_content_ids[n],
-                        subscriber_at(r.subscriber, r.is_numbered, p_first_seq - 1 + n, p_subscribers[n])
-                    ) AS extras
+                    SELECT n, place, body_of(p_bodies[n], p_content_ids[n]) AS body,
+                        extras_of(p_extras[n], p_content_ids[n], NULL) AS extras,
+                        subscriber_at(r.subscriber, r.is_numbered, p_first_seq - 1 + n, p_subscribers[n]) AS subscriber
                     FROM unnest(r.taken) WITH ORDINALITY taken (n, place) OFFSET 0
                 ) given
-                RETURNING content_bytes(body, extras) AS bytes
+                RETURNING broadcast_bytes(body, extras, subscriber) AS bytes
             )
             UPDATE states SET streamed_bytes = streamed_bytes + (SELECT sum(bytes) FROM streamed)
             WHERE state_id = s.state_id;

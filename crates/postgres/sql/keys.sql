@@ -128,7 +128,7 @@ DECLARE
     at_seq bigint := (SELECT m.seq FROM states s, holders_of(s.generation, p_key, 1) m WHERE s.queue = p_queue);
 BEGIN
     IF at_seq IS NOT NULL THEN
-        shown := search(p_queue, at_seq, at_seq + 1, 1, 1, true, false, false, p_now,
+        shown := search(p_queue, at_seq, at_seq + 1, 1, 1, true, true, false, false, p_now,
             NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL);
     END IF;
 END $$;

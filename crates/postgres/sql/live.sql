@@ -23,17 +23,23 @@ CREATE FUNCTION drop_readers(p_state_id bigint, p_node uuid) RETURNS void LANGUA
     DELETE FROM readers WHERE state_id = p_state_id AND node = p_node
 $$;
 
+CREATE FUNCTION broadcast_bytes(p_body bytea, p_extras bytea, p_subscriber bytea) RETURNS integer
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT content_bytes(p_body, p_extras) + coalesce(octet_length(p_subscriber), 0)
+$$;
+
 CREATE FUNCTION read_broadcasts(
     p_state_id bigint, p_from bigint, p_bytes_max integer,
     OUT seqs bigint[], OUT ids uuid[], OUT sent_ats bigint[], OUT group_ids bytea[], OUT all_extras bytea[],
     OUT bodies bytea[]
 ) LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    SELECT array_agg(seq), array_agg(id), array_agg(sent_at), array_agg(group_id), array_agg(extras), array_agg(body)
+    SELECT array_agg(seq), array_agg(id), array_agg(sent_at), array_agg(group_id),
+        array_agg(extras_of(extras, NULL, subscriber)), array_agg(body)
     INTO seqs, ids, sent_ats, group_ids, all_extras, bodies
     FROM (
         SELECT *, sum(weight) OVER (ORDER BY seq ROWS UNBOUNDED PRECEDING) - weight AS bytes_before FROM (
-            SELECT *, content_bytes(body, extras) AS weight FROM broadcasts
+            SELECT *, broadcast_bytes(body, extras, subscriber) AS weight FROM broadcasts
             WHERE state_id = p_state_id AND seq >= p_from
             ORDER BY seq LIMIT 1000
         ) next

@@ -1,5 +1,12 @@
 -- Takes messages to the tail of another queue of the same type.
 
+-- The reasons of dead letters for which nobody gave one.
+CREATE FUNCTION spent_reason() RETURNS bytea LANGUAGE sql IMMUTABLE AS $$
+    SELECT 'it was received too often without being acknowledged'::bytea
+$$;
+
+CREATE FUNCTION given_up_reason() RETURNS bytea LANGUAGE sql IMMUTABLE AS $$ SELECT 'its receiver gave up on it'::bytea $$;
+
 -- Moves messages, in this order, as 'dead letter', 'give up', 'archive', 'redrive' or 'as new'. A row that is updated
 -- keeps pointing at a large body, where a new row would store it again.
 CREATE FUNCTION move_messages(INOUT s states, p_places tid[], p_target bigint, p_how text, p_source text)
@@ -30,8 +37,8 @@ BEGIN
         receives_elsewhere = CASE WHEN keeps_history THEN m.receives ELSE 0 END,
         first_received_at = CASE WHEN keeps_history THEN m.first_received_at END, source = p_source,
         reason = CASE p_how
-            WHEN 'dead letter' THEN coalesce(m.reason, 'it was received too often without being acknowledged')
-            WHEN 'give up' THEN coalesce(m.reason, 'its receiver gave up on it') WHEN 'archive' THEN m.reason END,
+            WHEN 'dead letter' THEN coalesce(m.reason, spent_reason())
+            WHEN 'give up' THEN coalesce(m.reason, given_up_reason()) WHEN 'archive' THEN m.reason END,
         is_archived = nullif(p_how = 'archive', false),
         is_replay = CASE WHEN m.is_archived IS NULL THEN m.is_replay END,
         key = NULL, key_since = NULL, is_successor = NULL

@@ -49,15 +49,15 @@ CREATE TYPE page AS (
     seqs bigint[], ids uuid[], sent_ats bigint[], receive_counts integer[], first_received_ats bigint[],
     group_ids bytea[], sources text[], reasons bytea[], all_extras bytea[], bodies bytea[], aged_froms bigint[],
     dues bigint[], claims integer[], counts_elsewhere integer[], priorities smallint[], key_sinces bigint[],
-    acknowledged_ats bigint[], are_replays boolean[], bytes bigint, resume bigint
+    acknowledged_ats bigint[], are_replays boolean[], sizes integer[], resume bigint
 );
 
 -- Up to `p_most` messages that pass a filter, in a stretch of the queue that is short enough for one statement.
 -- The search goes on from `resume`, which is null once the queue is deleted.
 CREATE FUNCTION search(
     p_queue bigint, p_from bigint, p_end bigint, p_most integer, p_bytes_max bigint, p_with_content boolean,
-    p_is_sound boolean, p_skips_replays boolean, p_now bigint, p_ids uuid[], p_state text, p_group bytea,
-    p_contains bytea, p_source text,
+    p_with_reasons boolean, p_is_sound boolean, p_skips_replays boolean, p_now bigint, p_ids uuid[], p_state text,
+    p_group bytea, p_contains bytea, p_source text,
     p_error bytea, p_whole_error bytea, p_since bigint, p_until bigint, OUT shown page
 ) LANGUAGE plpgsql STABLE AS $$
 DECLARE
@@ -80,12 +80,12 @@ BEGIN
     END IF;
     resume := least(p_end, p_from + stretch);
     SELECT array_agg(seq), array_agg(id), array_agg(sent_at), array_agg(receives), array_agg(first_received_at),
-        array_agg(group_id), array_agg(source), array_agg(reason) FILTER (WHERE p_with_content),
+        array_agg(group_id), array_agg(source), array_agg(reason) FILTER (WHERE p_with_content OR p_with_reasons),
         array_agg(extras_of(extras, content_id, subscriber)) FILTER (WHERE p_with_content),
         array_agg(body_of(body, content_id)) FILTER (WHERE p_with_content),
         array_agg(aged_from), array_agg(due), array_agg(claim), array_agg(receives_elsewhere), array_agg(priority),
         array_agg(key_since), array_agg(CASE WHEN is_archived THEN aged_from END), array_agg(is_replay),
-        coalesce(sum(size), 0),
+        array_agg(size),
         CASE WHEN count(*) = p_most OR sum(weight) >= p_bytes_max THEN max(seq) + 1 ELSE resume END
     INTO shown
     FROM (

@@ -6,9 +6,9 @@ LANGUAGE sql IMMUTABLE AS $$
         OR p_may_expire AND least(s.head_aged, s.out_of_order_aged) + s.retention <= p_now) IS TRUE
 $$;
 
--- What a message counts toward the cap on bytes.
+-- What a message counts toward the cap on bytes, which encryption does not change.
 CREATE FUNCTION stored_bytes(p_size integer, p_reason bytea) RETURNS integer LANGUAGE sql IMMUTABLE AS $$
-    SELECT p_size + coalesce(octet_length(p_reason), 0)
+    SELECT p_size + coalesce(octet_length(p_reason) - (p_reason >= '\xff'::bytea)::integer * encryption_bytes(), 0)
 $$;
 
 -- This always writes. A reply that rests on an earlier commit, such as a duplicate's, then waits for the standby too.

@@ -6,7 +6,7 @@
 -- The queue tables are empty one minute and huge the next, so no statement leaves the planner a choice: each
 -- orders by the one index that it means, and rows are changed by their ctid.
 
--- Shared by every change; a freeze or a migration takes it alone.
+-- Shared by every change; a freeze, a change of keys or a migration takes it alone.
 CREATE FUNCTION change_lock() RETURNS integer LANGUAGE sql STABLE AS $$ SELECT 'cluster'::regclass::oid::integer $$;
 
 -- The node planned its calls from a cached catalog that is out of date. It reads the catalog and tries again.
@@ -15,13 +15,22 @@ BEGIN
     RAISE 'the node''s catalog is out of date' USING ERRCODE = 'AQ001';
 END $$;
 
--- Every change passes here, so a node changes nothing through functions that it was not built with.
-CREATE FUNCTION take_locks(p_locks bigint[]) RETURNS void LANGUAGE plpgsql AS $$
+-- Every change passes here, so a node changes nothing through functions that it was not built with, and neither claims
+-- nor writes with the wrong keys.
+CREATE FUNCTION take_locks(p_locks bigint[], OUT is_frozen boolean) LANGUAGE plpgsql AS $$
+DECLARE
+    c cluster;
+    key_ids text[] := own_key_ids();
 BEGIN
     PERFORM pg_advisory_xact_lock_shared(change_lock(), 0);
     IF current_setting('ackq.functions_digest', true) IS DISTINCT FROM functions_digest() THEN
         RAISE 'another release of ackq has upgraded the schema, so this node stops' USING ERRCODE = '57000';
     END IF;
+    SELECT * INTO c FROM cluster;
+    IF NOT do_keys_fit(c, key_ids) THEN
+        RAISE 'another node has changed the encryption key' USING ERRCODE = '57000';
+    END IF;
+    is_frozen := c.is_frozen;
     PERFORM pg_advisory_xact_lock(key) FROM unnest(p_locks) key;
 END $$;
 
@@ -30,9 +39,10 @@ CREATE FUNCTION enter(
     p_now bigint, p_is_clock_running boolean, p_may_expire boolean
 ) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
-    ignored text := take_locks(p_locks);
+    is_frozen boolean := take_locks(p_locks);
+    ignored text;
 BEGIN
-    IF p_is_frozen <> (SELECT is_frozen FROM cluster) OR EXISTS (
+    IF p_is_frozen <> is_frozen OR EXISTS (
         SELECT FROM unnest(p_queues, p_stamps) seen (queue, stamp)
         WHERE seen.stamp IS DISTINCT FROM (SELECT s.stamp FROM states s WHERE s.queue = seen.queue)
     ) THEN

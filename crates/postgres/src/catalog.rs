@@ -8,6 +8,9 @@ use serde::{Deserialize, Serialize};
 use tokio_postgres::Row;
 use uuid::Uuid;
 
+use crate::cipher::Cipher;
+use crate::page::column;
+
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Entry {
@@ -66,12 +69,12 @@ pub struct Reading {
 }
 
 impl Reading {
-    pub fn new(row: &Row) -> Result<Self> {
-        use crate::page::{column, from_json};
+    pub fn new(row: &Row, cipher: &Cipher) -> Result<Self> {
+        let read = |entry| cipher.decrypt_json("entry", entry);
         let entries = column::<Option<&[u8]>>(row, "entries").zip(column(row, "stamps"));
         let entries = column(row, "keys")
             .zip(entries)
-            .map(|(key, (entry, stamp))| Ok((key, entry.map(from_json).transpose()?, stamp)));
+            .map(|(key, (entry, stamp))| Ok((key, entry.map(read).transpose()?, stamp)));
         Ok(Self {
             version: row.get("version"),
             is_frozen: row.get("is_frozen"),

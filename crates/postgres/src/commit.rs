@@ -106,10 +106,8 @@ impl Node {
     fn plan<'a>(&self, steps: &'a [Box<dyn Step<Self>>]) -> (Vec<Call<'a>>, Vec<Result<bool>>) {
         let ((now, may_expire), is_running) = (self.moment(), self.timeline.lock().is_running());
         let catalog = self.catalog.read();
-        let (mut plan, mut calls) = (
-            Plan::new(&self.database.address.schema, &self.near_cap, &catalog),
-            Vec::with_capacity(steps.len() + 2),
-        );
+        let (mut plan, mut calls) =
+            (Plan::new(&self.database, &self.near_cap, &catalog), Vec::with_capacity(steps.len() + 2));
         let mut add = |call: Option<Call<'a>>| call.map(|call| calls.push(call)).is_some();
         let are_called = steps.iter().map(|step| step.call(&mut plan).map(&mut add)).collect();
         let (queues, stamps): (Vec<_>, Vec<_>) = plan.stamps.into_iter().unzip();

@@ -32,6 +32,8 @@ impl Node {
     pub async fn figures(&self) -> Result<Figures> {
         let disk_bytes = count(&self.database.row(call!("disk_bytes")).await?, "disk_bytes");
         let is_full = self.last_full.lock().is_some_and(|refused| refused.elapsed() < FULL_FOR);
-        Ok(Figures { syncs: self.commits.read(), disk_bytes, is_full, unconverted_bytes: None })
+        let unconverted_bytes =
+            if self.database.cipher.has_key() { Some(self.unconverted_bytes().await?) } else { None };
+        Ok(Figures { syncs: self.commits.read(), disk_bytes, is_full, unconverted_bytes })
     }
 }

@@ -24,6 +24,7 @@ impl Node {
         self.feeds.end_all();
         connection.client.batch_execute(&format!("LISTEN \"{}\"", self.database.address.schema)).await?;
         self.check_schema(connection).await?;
+        self.present_keys(connection).await?;
         self.read_catalog(connection, None).await?;
         self.beat(connection).await
     }
@@ -58,7 +59,10 @@ impl Node {
 
     fn note_away(&self, fault: &Fault) {
         if self.database.set_away(true) {
-            tracing::error!(reason = fault.cause(), "PostgreSQL is away; requests fail until it is back");
+            // A node that must stop says why as it exits.
+            if !self.failure.initialized() {
+                tracing::error!(reason = fault.cause(), "PostgreSQL is away; requests fail until it is back");
+            }
             self.feeds.end_all();
             self.wake_all();
         }
@@ -66,6 +70,7 @@ impl Node {
 
     async fn beat(&self, connection: &mut Connection) -> Result<(), Fault> {
         self.check_schema(connection).await?;
+        self.present_keys(connection).await?;
         let (began, seen) = (Instant::now(), self.read_catalog_changes(connection).await?);
         let (now, held_until) = {
             let mut timeline = self.timeline.lock();
@@ -99,6 +104,24 @@ impl Node {
         let Some(fault) = replaced(connection, &self.database.address.schema).await? else { return Ok(()) };
         _ = self.failure.set(Error::new(ErrorCode::Internal, fault.cause()));
         Err(fault)
+    }
+
+    /// Has the database need this node's first key. Stops the node if it lacks another, or that one was replaced.
+    pub async fn present_keys(&self, connection: &mut Connection) -> Result<(), Fault> {
+        let answer = row(connection.rows(call!("present_keys")).await?)?;
+        let needed: Vec<String> = answer.get("needed");
+        let retired = || {
+            format!(
+                "the first key of --encryption-key-file was replaced by a rotation; put the key with the ID {} on the first line",
+                needed.last().map_or("", String::as_str)
+            )
+        };
+        let refusal = self.database.cipher.lacks(&needed);
+        let Some(cause) = refusal.or_else(|| answer.get::<_, bool>("is_retired").then(retired)) else {
+            return Ok(());
+        };
+        _ = self.failure.set(Error::new(ErrorCode::Internal, &cause));
+        Err(Fault::Refused(cause))
     }
 
     /// Gives the version that the node has after it.

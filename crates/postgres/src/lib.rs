@@ -5,7 +5,9 @@
 //! (`notifications`).
 
 mod catalog;
+mod cipher;
 mod commit;
+mod conversion;
 mod database;
 mod feeds;
 mod health;

@@ -165,7 +165,7 @@ impl Feed {
             return Ok(Some(page));
         }
         let row = node.database.row(call!("read_broadcasts", state_id, int(first), PAGE_BYTES)).await?;
-        let stored = page::read(&row)?;
+        let stored = page::read(&row, &node.database.cipher)?;
         if stored.first().is_none_or(|message| message.seq != first) {
             return Ok(None);
         }

@@ -8,7 +8,7 @@ use ackq_core::{ProjectName, QueueId, Result};
 use futures_util::future::join_all;
 use tokio::time::sleep;
 
-use crate::database::{Fault, call, count, int};
+use crate::database::{Call, Fault, call, count, int};
 use crate::node::{Node, wait_or_timeout};
 use crate::plan::key;
 
@@ -72,13 +72,18 @@ impl Node {
         loop {
             sleep(pause).await;
             let began = Instant::now();
-            for table in self.database.rows(call!("tables_to_vacuum")).await.unwrap_or_default() {
-                if let Err(Fault::Refused(reason)) = self.vacuum(table.get("name")).await {
-                    tracing::warn!(reason, "PostgreSQL refused a vacuum");
-                }
-            }
+            self.vacuum_tables(call!("tables_to_vacuum")).await;
             // Behind an old snapshot a vacuum frees nothing, and must not take all of the database's time.
             pause = (began.elapsed() * 2).clamp(PERIOD, PERIOD * 60);
+        }
+    }
+
+    /// Those whose `name` the call gives.
+    pub async fn vacuum_tables(&self, tables: Call<'_>) {
+        for table in self.database.rows(tables).await.unwrap_or_default() {
+            if let Err(Fault::Refused(reason)) = self.vacuum(table.get("name")).await {
+                tracing::warn!(reason, "PostgreSQL refused a vacuum");
+            }
         }
     }
 

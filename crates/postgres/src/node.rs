@@ -133,7 +133,7 @@ impl Node {
 
     /// Takes in what `read_catalog` gave for `seen`, unless a later reading came first.
     pub fn take_in(&self, row: &Row, seen: Option<i64>) -> Result<()> {
-        let reading = catalog::Reading::new(row)?;
+        let reading = catalog::Reading::new(row, &self.database.cipher)?;
         let mut catalog = self.catalog.write();
         // After a failover to a standby that was behind, the version goes back.
         let went_back = seen.is_none_or(|seen| reading.version < seen);

@@ -69,7 +69,7 @@ impl Node {
                 Event::Notified(text) => match serde_json::from_str(&text) {
                     Ok(Notification { from, .. }) if from == self.id => {}
                     Ok(Notification { reports, .. }) => self.act_on(&reports),
-                    // The catalog has changed, or a node has come or gone.
+                    // The catalog or the keys have changed, or a node has come or gone.
                     Err(_) => self.beat_now.notify_one(),
                 },
             }

@@ -11,6 +11,8 @@ use tokio_postgres::Row;
 use tokio_postgres::types::FromSql;
 use uuid::Uuid;
 
+use crate::cipher::Cipher;
+
 /// The value of `due` for a message that was damaged before its import.
 pub const DUE_DAMAGED: i64 = -1;
 
@@ -34,24 +36,27 @@ struct Extras {
     publication: Option<Arc<Publication>>,
 }
 
-/// Reads what `extras_of` gives: a line of JSON each for the extras, the subscriber and the number in a FIFO topic.
-fn read_extras(bytes: &[u8]) -> Result<(Extras, Option<Arc<Subscriber>>)> {
-    let mut lines = bytes.split(|&byte| byte == b'\n');
-    let extras = lines.next().filter(|line| !line.is_empty()).map(from_json).transpose()?.unwrap_or_default();
-    let Some(subscriber) = lines.next().map(from_json::<Subscriber>).transpose()? else {
-        return Ok((extras, None));
+/// Reads what `extras_of` gives. A subscriber is a line of JSON, which its number in a FIFO topic may follow.
+fn read_extras(bytes: &[u8], cipher: &Cipher) -> Result<(Extras, Option<Arc<Subscriber>>)> {
+    let Some(bytes) = bytes.strip_prefix(&[0]) else {
+        return Ok((cipher.decrypt_json("extras", bytes)?, None));
     };
+    let mut parts = bytes.splitn(2, |&byte| byte == 0);
+    let mut lines = parts.next().unwrap_or_default().split(|&byte| byte == b'\n');
+    let extras = parts.next().filter(|extras| !extras.is_empty());
+    let extras = extras.map(|extras| cipher.decrypt_json("extras", extras)).transpose()?.unwrap_or_default();
+    let subscriber: Subscriber = from_json(lines.next().unwrap_or_default())?;
     let topic_seq = lines.next().map(from_json).transpose()?.or(subscriber.topic_seq);
     Ok((extras, Some(Arc::new(Subscriber { topic_seq, ..subscriber }))))
 }
 
-pub fn extras(message: &NewMessage) -> Option<Vec<u8>> {
+pub fn extras(message: &NewMessage, cipher: &Cipher) -> Option<Vec<u8>> {
     let NewMessage { attributes, dedup_id, key, traceparent, origin, .. } = message;
     let [dedup_id, key, traceparent, sender, trace_header] =
         [dedup_id, key, traceparent, &origin.sender, &origin.trace_header].map(Option::clone);
     let (attributes, publication) = (attributes.clone(), origin.publication.clone());
     let extras = Extras { attributes, dedup_id, sender, trace_header, key, traceparent, publication };
-    (extras != Extras::default()).then(|| to_json(&extras))
+    (extras != Extras::default()).then(|| cipher.encrypt_json("extras", &extras))
 }
 
 /// The default is stored as a null.
@@ -79,15 +84,18 @@ pub fn column<'a, T: FromSql<'a>>(row: &'a Row, name: &str) -> std::vec::IntoIte
 }
 
 /// The row's messages, with defaults for the fields that it leaves out.
-pub fn read(row: &Row) -> Result<Vec<StoredMessage>> {
+pub fn read(row: &Row, cipher: &Cipher) -> Result<Vec<StoredMessage>> {
     let numbers = |name| column::<Option<i64>>(row, name);
     let counts = |name| column::<i32>(row, name).map(|count| count as u32);
-    let texts = |name| column::<Option<&[u8]>>(row, name).map(|bytes| bytes.map(str::from_utf8));
+    let texts = |name, of| {
+        column::<Option<&[u8]>>(row, name).map(move |text| text.map(|text| cipher.decrypt_text(of, text)))
+    };
     let (mut sent_ats, mut first_received_ats) = (numbers("sent_ats"), numbers("first_received_ats"));
     let (mut aged_froms, mut dues) = (numbers("aged_froms"), numbers("dues"));
     let (mut receives, mut elsewhere) = (counts("receive_counts"), counts("counts_elsewhere"));
     let (mut claims, mut sources) = (counts("claims"), column::<Option<&str>>(row, "sources"));
-    let (mut groups, mut reasons, mut bodies) = (texts("group_ids"), texts("reasons"), texts("bodies"));
+    let mut groups = column::<Option<&[u8]>>(row, "group_ids").map(|bytes| bytes.map(str::from_utf8));
+    let (mut reasons, mut bodies) = (texts("reasons", "reason"), texts("bodies", "body"));
     let mut extras = column::<Option<&[u8]>>(row, "all_extras");
     let (mut key_sinces, mut acknowledged_ats) = (numbers("key_sinces"), numbers("acknowledged_ats"));
     let mut are_replays = column::<Option<bool>>(row, "are_replays");
@@ -97,14 +105,19 @@ pub fn read(row: &Row) -> Result<Vec<StoredMessage>> {
         let (
             Extras { attributes, dedup_id, sender, trace_header, key, traceparent, publication },
             subscriber,
-        ) = extras.next().flatten().map(read_extras).transpose()?.unwrap_or_default();
+        ) = extras
+            .next()
+            .flatten()
+            .map(|extras| read_extras(extras, cipher))
+            .transpose()?
+            .unwrap_or_default();
         let (sent_at, due) = (time(sent_ats.next()).unwrap_or_default(), dues.next());
         let acknowledged_at = time(acknowledged_ats.next());
         let priority = priorities.next().flatten().map(|level| i64::from(level).try_into());
         Ok(StoredMessage {
             message_id,
             seq: seq as u64,
-            body: bodies.next().flatten().transpose().map_err(unreadable)?.unwrap_or_default().into(),
+            body: bodies.next().flatten().transpose()?.unwrap_or_default().into(),
             attributes,
             group_id: groups.next().flatten().transpose().map_err(unreadable)?.map(Into::into),
             dedup_id: dedup_id.map(Into::into),
@@ -126,7 +139,7 @@ pub fn read(row: &Row) -> Result<Vec<StoredMessage>> {
             receives_elsewhere: elsewhere.next().unwrap_or(0),
             first_received_at: time(first_received_ats.next()),
             source_queue: sources.next().flatten().map(str::parse).transpose()?,
-            last_error: reasons.next().flatten().transpose().map_err(unreadable)?.map(Into::into),
+            last_error: reasons.next().flatten().transpose()?,
             damaged: due == Some(Some(DUE_DAMAGED)),
         })
     };

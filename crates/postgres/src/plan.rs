@@ -8,7 +8,8 @@ use ackq_core::*;
 use parking_lot::Mutex;
 
 use crate::catalog::Catalog;
-use crate::database::int;
+use crate::cipher::Cipher;
+use crate::database::{Database, int};
 
 /// How many locks a project's queues are spread over. `is_far_from_caps` counts on this number.
 pub const SHARDS: usize = 8;
@@ -48,6 +49,7 @@ impl NearCap {
 pub struct Plan<'a> {
     schema: &'a str,
     near_cap: &'a NearCap,
+    pub cipher: &'a Cipher,
     pub catalog: &'a Catalog,
     /// In the order in which they are taken.
     pub locks: BTreeSet<i64>,
@@ -58,9 +60,10 @@ pub struct Plan<'a> {
 }
 
 impl<'a> Plan<'a> {
-    pub fn new(schema: &'a str, near_cap: &'a NearCap, catalog: &'a Catalog) -> Self {
+    pub fn new(database: &'a Database, near_cap: &'a NearCap, catalog: &'a Catalog) -> Self {
         Self {
-            schema,
+            schema: &database.address.schema,
+            cipher: &database.cipher,
             near_cap,
             catalog,
             locks: BTreeSet::new(),

@@ -11,6 +11,7 @@ use tokio::time::timeout;
 use tokio_util::task::TaskTracker;
 use uuid::Uuid;
 
+use crate::cipher::Cipher;
 use crate::database::{Address, Database, Event, Fault, call, closed, count, int, migrate};
 use crate::heartbeat::row;
 use crate::lane::Admission;
@@ -31,16 +32,30 @@ pub struct PostgresStore {
 impl PostgresStore {
     /// Makes or upgrades the schema. The store goes by the database's clock, unless one is given.
     pub async fn connect(address: Address, clock: Option<Arc<dyn Clock>>) -> Result<Self> {
+        Self::connect_with_keys(address, clock, None).await
+    }
+
+    /// With keys it encrypts what it stores, and the nodes that lack its first key stop.
+    pub async fn connect_with_keys(
+        address: Address,
+        clock: Option<Arc<dyn Clock>>,
+        keyring: Option<Arc<Keyring>>,
+    ) -> Result<Self> {
         let ((events, heard), place) = (mpsc::unbounded_channel(), address.to_string());
-        Self::start(Database::new(address, events)?, heard, clock).await.map_err(|fault| {
-            let cause = fault.cause();
-            let advice = if cause.contains("TLS handshake") {
-                "\nName the server's authority with ?sslrootcert=FILE, or choose another sslmode."
-            } else {
-                ""
-            };
-            Error::new(ErrorCode::Unavailable, format!("cannot use PostgreSQL at {place}: {cause}{advice}"))
-        })
+        Self::start(Database::new(address, Cipher::new(keyring), events)?, heard, clock).await.map_err(
+            |fault| {
+                let cause = fault.cause();
+                let advice = if cause.contains("TLS handshake") {
+                    "\nName the server's authority with ?sslrootcert=FILE, or choose another sslmode."
+                } else {
+                    ""
+                };
+                Error::new(
+                    ErrorCode::Unavailable,
+                    format!("cannot use PostgreSQL at {place}: {cause}{advice}"),
+                )
+            },
+        )
     }
 
     /// Keeps what this node holds in memory within `bytes`, by refusing what would add to it.
@@ -57,10 +72,11 @@ impl PostgresStore {
         clock: Option<Arc<dyn Clock>>,
     ) -> Result<Self, Fault> {
         let mut connection = database.connect().await?;
-        migrate(&connection, &database.address.schema).await?;
+        migrate(&connection, &database.address.schema, &database.cipher).await?;
         let latest = Timestamp(count(&row(connection.rows(call!("read_clock")).await?)?, "latest"));
         let wall = Timestamp(count(&row(connection.rows(call!("wall_clock")).await?)?, "wall_clock"));
         let node = Arc::new(Node::new(database, Timeline::resume(clock.clone(), wall, latest)));
+        node.present_keys(&mut connection).await?;
         connection.rows(call!("start_node", int(node.now().0))).await?;
         node.join(&mut connection).await?;
 
@@ -88,6 +104,9 @@ impl PostgresStore {
         node.spawn(Node::keep_sweeping);
         node.spawn(Node::keep_vacuuming);
         node.spawn(Node::keep_logging);
+        if node.database.cipher.has_key() {
+            node.spawn(Node::keep_converting);
+        }
         lanes.close();
         heartbeat.close();
         Ok(Self { node, lanes, heartbeat })
@@ -262,6 +281,10 @@ impl Store for PostgresStore {
         self.node.figures().await
     }
 
+    fn is_encrypted(&self) -> bool {
+        self.node.database.cipher.has_key()
+    }
+
     fn memory(&self) -> Option<StoreMemory> {
         Some(self.node.memory_figures())
     }
@@ -283,8 +306,10 @@ impl Store for PostgresStore {
     }
 
     async fn exchange_reports(&self, own: Vec<u8>) -> Result<Vec<Vec<u8>>> {
-        let others = self.node.database.rows(call!("exchange_reports", self.node.id, own)).await?;
-        Ok(others.iter().map(|row| row.get(0)).collect())
+        let cipher = &self.node.database.cipher;
+        let exchange = call!("exchange_reports", self.node.id, cipher.encrypt("report", own));
+        let others = self.node.database.rows(exchange).await?;
+        others.iter().map(|row| Ok(cipher.decrypt("report", row.get(0))?.into_owned())).collect()
     }
 
     async fn ready(&self) -> Result<()> {

@@ -35,7 +35,8 @@ pub trait Harness: Send + Sync + 'static {
 /// Expands to one `#[tokio::test]` for each case: `suite!(Memory)`, or `suite!(Folder, durable)`.
 ///
 /// Many cases reopen the store midway; one that is not durable is left open instead. A durable store also
-/// gets the cases that mean nothing without a reopen.
+/// gets the cases that mean nothing without a reopen. `suite!(Folder, durable, only filters topics)` leaves out the
+/// other files of cases.
 #[macro_export]
 macro_rules! suite {
     ($harness:ty) => {
@@ -45,6 +46,23 @@ macro_rules! suite {
         $crate::with_cases!(define_tests, $harness, true);
         $crate::with_durable_cases!(define_tests, $harness, true);
     };
+    ($harness:ty, durable, only $($topic:ident)+) => {
+        macro_rules! if_chosen {
+            $(($topic $tests:item) => { $tests };)+
+            ($other:ident $tests:item) => {};
+        }
+        // A name that is no file's does not compile.
+        $(#[allow(unused_imports)] use $crate::listed::$topic as _;)+
+        $crate::with_cases!(define_chosen_tests, $harness, true);
+    };
+}
+
+#[doc(hidden)]
+#[macro_export]
+macro_rules! define_chosen_tests {
+    ($harness:ty, $durable:expr; $($topic:ident $cases:tt)*) => {$(
+        if_chosen! { $topic $crate::define_tests! { $harness, $durable; $topic $cases } }
+    )*};
 }
 
 #[doc(hidden)]

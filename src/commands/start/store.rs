@@ -71,12 +71,10 @@ impl StoreChoice {
                 Arc::new(open_folder(folder, clock, keyring).await?.within(memory.store_bytes))
             }
             #[cfg(feature = "postgres")]
-            Self::Postgres { .. } if keyring.is_some() => {
-                bail!("--encryption-key-file does not work with PostgreSQL")
-            }
-            #[cfg(feature = "postgres")]
             Self::Postgres { url, folder } => Arc::new(
-                PostgresStore::connect(Address::parse(url, folder)?, None).await?.within(memory.store_bytes),
+                PostgresStore::connect_with_keys(Address::parse(url, folder)?, None, keyring)
+                    .await?
+                    .within(memory.store_bytes),
             ),
         })
     }

@@ -113,3 +113,31 @@ ALTER TABLE messages
     ADD COLUMN content_id bigint;
 CREATE INDEX messages_content ON messages (content_id) WHERE content_id IS NOT NULL;
 ALTER TABLE states ADD COLUMN passed_over bigint NOT NULL DEFAULT 0;
+ALTER TABLE broadcasts ADD COLUMN subscriber bytea;
+
+ALTER TABLE cluster
+    -- The encryption keys that rows may need, and those that a rotation has replaced.
+    ADD COLUMN key_ids text[] NOT NULL DEFAULT '{}', ADD COLUMN retired_key_ids text[] NOT NULL DEFAULT '{}',
+    -- While this is set, nothing is written with another key. `conversion` rises whenever it is set.
+    ADD COLUMN sole_key_id text, ADD COLUMN conversion bigint NOT NULL DEFAULT 0,
+    -- An estimate, which only the end of a conversion takes to zero.
+    ADD COLUMN unconverted_bytes bigint NOT NULL DEFAULT 0;
+-- The key that it encrypts with.
+ALTER TABLE nodes ADD COLUMN key_id text;
+
+-- ANALYZE keeps samples of a column's values, which would stay in the clear after a conversion. Giving a column the
+-- type that it has drops its samples and rewrites nothing, but it resets the column's storage.
+DROP VIEW IF EXISTS live_nodes;
+ALTER TABLE messages ALTER body TYPE bytea, ALTER extras TYPE bytea, ALTER reason TYPE bytea;
+ALTER TABLE broadcasts ALTER body TYPE bytea, ALTER extras TYPE bytea;
+ALTER TABLE redrives ALTER plan TYPE bytea, ALTER failure TYPE bytea;
+ALTER TABLE catalog ALTER entry TYPE bytea;
+ALTER TABLE nodes ALTER report TYPE bytea;
+ALTER TABLE messages ALTER body SET STORAGE EXTERNAL, ALTER body SET STATISTICS 0, ALTER extras SET STATISTICS 0,
+    ALTER reason SET STATISTICS 0;
+ALTER TABLE broadcasts ALTER body SET STORAGE EXTERNAL, ALTER body SET STATISTICS 0, ALTER extras SET STATISTICS 0;
+ALTER TABLE contents ALTER body SET STATISTICS 0, ALTER extras SET STATISTICS 0;
+ALTER TABLE redrives ALTER plan SET STATISTICS 0, ALTER failure SET STATISTICS 0;
+ALTER TABLE schedules ALTER schedule SET STATISTICS 0;
+ALTER TABLE catalog ALTER entry SET STATISTICS 0;
+ALTER TABLE nodes ALTER report SET STATISTICS 0;

@@ -65,9 +65,13 @@ impl Connection {
         Ok(Self { client, statements: HashMap::new(), was_warned, _driver: AbortOnDropHandle::new(driver) })
     }
 
-    pub(super) async fn set_up(&self, schema: &str) -> Result<(), Fault> {
+    pub(super) async fn set_up(&self, schema: &str, key_ids: &[String]) -> Result<(), Fault> {
         check_server(&self.client).await?;
-        let own = format!("SET search_path = \"{schema}\"; SET ackq.functions_digest = '{}';", *DIGEST);
+        let own = format!(
+            "SET search_path = \"{schema}\"; SET ackq.functions_digest = '{}'; SET ackq.key_ids = '{{{}}}';",
+            *DIGEST,
+            key_ids.join(",")
+        );
         Ok(self.client.batch_execute(&(own + SESSION)).await?)
     }
 

@@ -6,7 +6,9 @@ use ackq_core::Fingerprint;
 use ackq_core::limits::{BATCH_ITEMS_MAX, SEQ_BITS};
 use uuid::Uuid;
 
-const FILES: [&str; 18] = [
+use crate::cipher::OVERHEAD_BYTES;
+
+const FILES: [&str; 19] = [
     include_str!("../../sql/transaction.sql"),
     include_str!("../../sql/fair.sql"),
     include_str!("../../sql/contents.sql"),
@@ -25,11 +27,13 @@ const FILES: [&str; 18] = [
     include_str!("../../sql/cluster.sql"),
     include_str!("../../sql/transfer.sql"),
     include_str!("../../sql/maintenance.sql"),
+    include_str!("../../sql/encryption.sql"),
 ];
 
 pub static FUNCTIONS: LazyLock<String> = LazyLock::new(|| {
     constant("batch_items_max", "integer", BATCH_ITEMS_MAX)
         + &constant("seq_bits", "integer", SEQ_BITS)
+        + &constant("encryption_bytes", "integer", OVERHEAD_BYTES)
         + &FILES.concat()
 });
 

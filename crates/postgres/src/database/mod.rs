@@ -23,7 +23,9 @@ use tokio::sync::{Notify, Semaphore};
 use tokio_postgres::Row;
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-/// Besides one for each lane, one for the heartbeat, one for readiness, and one for each export, summary or vacuum.
+use crate::cipher::Cipher;
+
+/// Besides one for each lane, one for the heartbeat, one for readiness, and one for each export, summary, vacuum or conversion.
 const SIDE_CONNECTIONS_MAX: usize = 4;
 /// A request that has waited so long behind others is refused.
 pub const WAIT_MAX: Duration = Duration::from_secs(5);
@@ -48,6 +50,7 @@ pub fn count(row: &Row, column: &str) -> u64 {
 
 pub struct Database {
     pub address: Address,
+    pub cipher: Cipher,
     tls: MakeRustlsConnect,
     events: Events,
     /// The host that last took writes, which is tried first.
@@ -61,10 +64,11 @@ pub struct Database {
 }
 
 impl Database {
-    pub fn new(address: Address, events: Events) -> Result<Self> {
+    pub fn new(address: Address, cipher: Cipher, events: Events) -> Result<Self> {
         Ok(Self {
             tls: tls::connector(&address)?,
             address,
+            cipher,
             events,
             primary: AtomicUsize::new(0),
             checked: Mutex::default(),
@@ -99,7 +103,7 @@ impl Database {
             hosting::check_sessions([&connection.client, &open().await?.client]).await?;
             *self.checked.lock() = Some(index);
         }
-        connection.set_up(&self.address.schema).await?;
+        connection.set_up(&self.address.schema, &self.cipher.key_ids()).await?;
         Ok(connection)
     }
 
@@ -140,7 +144,7 @@ impl Database {
         self.while_present(async { self.connect().await?.rows(call).await }).await
     }
 
-    async fn while_present<T>(&self, work: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
+    pub async fn while_present<T>(&self, work: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
         let lost = self.lost.notified();
         self.check_present()?;
         tokio::select! {

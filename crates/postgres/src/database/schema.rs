@@ -9,12 +9,14 @@ use tokio_postgres::error::SqlState;
 
 use super::functions::{DIGEST, FUNCTIONS, constant};
 use super::{Connection, Fault};
+use crate::cipher::Cipher;
 
 /// Each makes the format of its number, and never changes once released. A release that changes any SQL adds one,
 /// if only an empty one, so that the release before it refuses the schema. It also drops the functions that are gone.
 const MIGRATIONS: [&str; 2] =
     [include_str!("../../sql/migrations/1.sql"), include_str!("../../sql/migrations/2.sql")];
 const FORMAT: i32 = MIGRATIONS.len() as i32;
+const FIRST_FORMAT_WITH_KEYS: i32 = 2;
 const BEFORE: &str = include_str!("../../sql/migrations/before.sql");
 const AFTER: &str = include_str!("../../sql/migrations/after.sql");
 
@@ -22,13 +24,13 @@ const AFTER: &str = include_str!("../../sql/migrations/after.sql");
 const TRIES_MAX: usize = 5;
 
 /// All of it is one transaction. Nodes that start together take turns, and all but the first find the work done.
-pub async fn migrate(connection: &Connection, schema: &str) -> Result<(), Fault> {
+pub async fn migrate(connection: &Connection, schema: &str, cipher: &Cipher) -> Result<(), Fault> {
     let client = &connection.client;
     let lock = u128::from_le_bytes(Fingerprint::of(&[b"ackq migration", schema.as_bytes()]).0) as i64;
     let begin = format!("BEGIN; SET LOCAL lock_timeout = 0; SELECT pg_advisory_xact_lock({lock})");
     for _ in 0..TRIES_MAX {
         client.batch_execute(&begin).await?;
-        let Some(format) = prepare(client, schema).await? else {
+        let Some(format) = prepare(client, schema, cipher).await? else {
             return Ok(client.batch_execute("COMMIT").await?);
         };
         let Err(error) = install(client, format).await else { return Ok(()) };
@@ -43,7 +45,7 @@ pub async fn migrate(connection: &Connection, schema: &str) -> Result<(), Fault>
 }
 
 /// The format to start from, which is zero for a schema with no tables. None if there is nothing to do.
-async fn prepare(client: &Client, schema: &str) -> Result<Option<i32>, Fault> {
+async fn prepare(client: &Client, schema: &str, cipher: &Cipher) -> Result<Option<i32>, Fault> {
     let asked = "SELECT ARRAY(SELECT relname::text FROM pg_class WHERE relnamespace = n.oid)
         FROM pg_namespace n WHERE nspname = $1";
     match client.query_opt(asked, &[&schema]).await?.map(|row| row.get::<_, Vec<String>>(0)) {
@@ -54,6 +56,11 @@ async fn prepare(client: &Client, schema: &str) -> Result<Option<i32>, Fault> {
             format if format > FORMAT => Err(newer_format(schema, format)),
             FORMAT if has_our_functions(client).await? => Ok(None),
             format => {
+                if format >= FIRST_FORMAT_WITH_KEYS {
+                    // A node that cannot serve must not stop those that can.
+                    let row = client.query_typed_one("SELECT key_ids FROM cluster", &[]).await?;
+                    cipher.lacks(&row.try_get::<_, Vec<_>>(0)?).map(Fault::Refused).map_or(Ok(()), Err)?;
+                }
                 tracing::info!(
                     schema,
                     from = format,

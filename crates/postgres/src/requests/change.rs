@@ -9,9 +9,9 @@ use ackq_core::*;
 use uuid::Uuid;
 
 use crate::catalog::{Catalog, Entry, document_key, queue_key};
-use crate::database::{Call, call, count, int};
+use crate::cipher::Cipher;
+use crate::database::{Call, Database, call, count, int};
 use crate::node::Node;
-use crate::page::to_json;
 use crate::plan::{key, lock, shard};
 use crate::read_limits::wait_for_permit;
 
@@ -50,7 +50,7 @@ impl Change {
     }
 
     /// The keys and the entries as they are stored, where each link is one of its own.
-    fn rows(&self, catalog: &Catalog) -> (Vec<Uuid>, Vec<Option<Vec<u8>>>) {
+    fn rows(&self, catalog: &Catalog, cipher: &Cipher) -> (Vec<Uuid>, Vec<Option<Vec<u8>>>) {
         let mut rows: BTreeMap<_, _> =
             self.deleted.iter().flat_map(|queue| catalog.link_changes(queue.id, &[])).collect();
         for (&key, entry) in &self.entries {
@@ -61,10 +61,13 @@ impl Change {
             }
             rows.insert(key, entry);
         }
-        rows.into_iter().map(|(key, entry)| (key, entry.as_ref().map(to_json))).unzip()
+        rows.into_iter()
+            .map(|(key, entry)| (key, entry.map(|entry| cipher.encrypt_json("entry", &entry))))
+            .unzip()
     }
 
-    fn call(&self, catalog: &Catalog, schema: &str) -> Call<'static> {
+    fn call(&self, catalog: &Catalog, database: &Database) -> Call<'static> {
+        let schema = &database.address.schema;
         let defined = || {
             self.entries.values().filter_map(|entry| match entry {
                 Some(Entry::Queue(queue)) => Some(queue),
@@ -72,7 +75,7 @@ impl Change {
             })
         };
         let locks = defined().chain(&self.deleted).map(|queue| lock(schema, &queue.project, shard(queue.id)));
-        let (keys, entries) = self.rows(catalog);
+        let (keys, entries) = self.rows(catalog, &database.cipher);
         let millis = |seconds: u32| i64::from(seconds) * 1000;
         call!(
             "change_catalog",
@@ -110,7 +113,7 @@ impl Node {
                 if change.entries.is_empty() {
                     return Ok(outcome);
                 }
-                (outcome, change.expected, change.call(&catalog, &self.database.address.schema))
+                (outcome, change.expected, change.call(&catalog, &self.database))
             };
             let row = self.database.row(call).await?;
             expected.check_messages(count(&row, "deleted_messages"))?;

@@ -10,13 +10,14 @@ use tokio_postgres::Row;
 use uuid::Uuid;
 
 use super::redrive::Task;
+use super::schedules::read_schedule;
 use super::search::Search;
 use super::send::{read_sent, read_sequence};
 use crate::catalog::{self, Catalog};
+use crate::cipher::Cipher;
 use crate::database::{Call, Connection, Fault, call, closed, count, int, only};
 use crate::maintenance::REPLIES_KEPT_MILLIS;
 use crate::node::Node;
-use crate::page::from_json;
 use crate::plan::key;
 
 /// Its reader sets the pace, and may be slow; but a snapshot that stays open keeps dead rows from being freed.
@@ -27,6 +28,7 @@ const ITEMS_AHEAD: usize = 4;
 
 struct Exporter {
     connection: Connection,
+    cipher: Cipher,
     now: Timestamp,
     /// None marks the end, so that an export that dies cannot pass for a whole one.
     items: mpsc::Sender<Result<Option<Item>>>,
@@ -43,12 +45,13 @@ impl Node {
         }
         connection.client.batch_execute(BEGIN).await.map_err(Fault::from)?;
         let mut catalog = Catalog::default();
-        catalog.take_in(catalog::Reading::new(&only(
-            connection.rows(call!("read_catalog", None::<i64>)).await?,
-        )?)?);
+        let (row, cipher) =
+            (only(connection.rows(call!("read_catalog", None::<i64>)).await?)?, self.database.cipher.clone());
+        catalog.take_in(catalog::Reading::new(&row, &cipher)?);
 
         let (items, received) = mpsc::channel(ITEMS_AHEAD);
-        let (mut exporter, project) = (Exporter { connection, now: self.now(), items }, project.cloned());
+        let (mut exporter, project) =
+            (Exporter { connection, cipher, now: self.now(), items }, project.cloned());
         tokio::spawn(async move {
             let outcome = exporter.all(&catalog, project).await;
             _ = exporter.items.send(outcome.map(|()| None)).await;
@@ -77,7 +80,7 @@ impl Exporter {
     }
 
     async fn queue(&mut self, queue: &Queue) -> Result<()> {
-        let (id, now) = (key(queue.id), int(self.now.0));
+        let (id, now, cipher) = (key(queue.id), int(self.now.0), &self.cipher.clone());
         let counters = only(self.connection.rows(call!("export_queue", id)).await?)?;
         // Unless it is a FIFO topic, a broadcast queue's numbers are only for its live readers.
         let next_seq =
@@ -96,12 +99,12 @@ impl Exporter {
         })
         .await?;
         self.each_row(call!("redrives_of", id), |row| {
-            let Task { progress, plan, next_seq, end_seq, .. } = Task::new(row)?;
+            let Task { progress, plan, next_seq, end_seq, .. } = Task::new(row, cipher)?;
             Ok(Item::Redrive { progress: Box::new(progress), plan: Box::new(plan), next_seq, end_seq })
         })
         .await?;
         self.each_row(call!("schedules_of", id, "", i64::MAX), |row| {
-            from_json(row.get("schedule")).map(Item::Schedule)
+            Ok(Item::Schedule(read_schedule(row, cipher)?.into()))
         })
         .await?;
 
@@ -109,8 +112,8 @@ impl Exporter {
         let whole = Search::new(queue.id, &everything, 0..next_seq);
         let mut search = Search { with_content: true, bytes_max: STEP_BYTES, ..whole };
         while !search.is_done() {
-            let row = only(self.connection.rows(search.call(self.now)).await?)?;
-            for stored in search.advance(&row)? {
+            let row = only(self.connection.rows(search.call(self.now, cipher)).await?)?;
+            for stored in search.advance(&row, cipher)? {
                 self.give(Item::Message(Box::new(stored))).await?;
             }
         }

@@ -16,6 +16,7 @@ use super::redrive::status_name;
 use super::schedules::with_schedule;
 use super::send::stored_sequence;
 use crate::catalog::Catalog;
+use crate::cipher::Cipher;
 use crate::database::{Call, call, int};
 use crate::lane::MESSAGE_WEIGHT;
 use crate::node::Node;
@@ -75,14 +76,14 @@ impl Import {
     async fn add(&mut self, item: Item) -> Result<()> {
         item.check()?;
         self.weight += MESSAGE_WEIGHT;
-        let now = self.node.now();
+        let (now, cipher) = (self.node.now(), &self.node.database.cipher);
         let current = self.current.as_mut().ok_or_else(|| Error::invalid("an item comes before any queue"));
         match item {
             Item::Queue { definition, next_seq, expired } => {
                 self.begin(definition.into(), next_seq, expired).await?
             }
             Item::Message(stored) => {
-                self.weight += current?.add(*stored, now)?;
+                self.weight += current?.add(*stored, now, cipher)?;
                 self.imported.messages += 1;
             }
             Item::Dedup { key, at, message_id, seq } => {
@@ -115,14 +116,18 @@ impl Import {
                     int(next_seq),
                     int(end_seq),
                     int(now.0),
-                    to_json(&plan),
-                    progress.failure.as_ref().map(to_json),
+                    cipher.encrypt_json("plan", &plan),
+                    progress.failure.as_ref().map(|failure| cipher.encrypt_json("failure", failure)),
                     REDRIVES_KEPT as i32,
                 ));
             }
             Item::Schedule(schedule) => {
                 self.weight += schedule.weight() as usize;
-                self.calls.push(with_schedule(call!("write_schedule", current?.state_id), Some(&schedule)));
+                self.calls.push(with_schedule(
+                    call!("write_schedule", current?.state_id),
+                    Some(&schedule),
+                    cipher,
+                ));
             }
             Item::Document(document) => self.documents.push(document),
         }
@@ -152,10 +157,12 @@ impl Import {
     async fn flush(&mut self, is_queues_end: bool) -> Result<()> {
         self.weight = 0;
         let Some(current) = &mut self.current else { return Ok(()) };
-        let mut calls: Vec<Call<'_>> = std::mem::take(&mut self.calls);
+        // Staged rows need no queue's lock, but must have the right key.
+        let mut calls = vec![call!("take_locks", Vec::<i64>::new())];
+        calls.extend(std::mem::take(&mut self.calls));
         let (ats, seqs, keys, ids) = std::mem::take(&mut current.dedup);
         calls.push(call!("stage_dedup", current.state_id, ats, seqs, keys, ids));
-        calls.push(current.messages_call(is_queues_end));
+        calls.push(current.messages_call(is_queues_end, &self.node.database.cipher));
         self.node.database.transact(&calls).await?;
         drop(calls);
         current.messages.clear();
@@ -191,7 +198,7 @@ impl Import {
 
 impl Filling {
     /// Gives about how much memory it takes.
-    fn add(&mut self, mut stored: StoredMessage, now: Timestamp) -> Result<usize> {
+    fn add(&mut self, mut stored: StoredMessage, now: Timestamp, cipher: &Cipher) -> Result<usize> {
         let content = stored.content()?;
         stored.check_place(&self.queue, self.last_seq, self.next_seq)?;
         let aged_from = *stored.aged_from.get_or_insert(stored.sent_at);
@@ -199,13 +206,14 @@ impl Filling {
         (self.last_seq, self.youngest) =
             (stored.seq, if is_out_of_order { self.youngest } else { aged_from });
         let ready_at = stored.hidden_until.take_if(|until| *until <= now);
-        let (extras, reason_bytes) = (extras(&content), stored.last_error.as_ref().map_or(0, String::len));
+        let (extras, reason_bytes) =
+            (extras(&content, cipher), stored.last_error.as_ref().map_or(0, String::len));
         let bytes = content.size() + extras.as_ref().map_or(0, Vec::len) + reason_bytes;
         self.messages.push((stored, content.size() as i32, ready_at, extras, is_out_of_order));
         Ok(bytes)
     }
 
-    fn messages_call(&self, is_last: bool) -> Call<'_> {
+    fn messages_call(&self, is_last: bool, cipher: &Cipher) -> Call<'_> {
         fn each<'a, T>(filling: &'a Filling, field: impl Fn(&'a StoredMessage) -> T) -> Vec<T> {
             filling.messages.iter().map(|(stored, ..)| field(stored)).collect()
         }
@@ -231,9 +239,12 @@ impl Filling {
             self.messages.iter().map(|(.., is_out_of_order)| is_out_of_order).collect::<Vec<_>>(),
             each(self, |stored| stored.group_id.as_deref().map(str::as_bytes)),
             each(self, |stored| stored.source_queue.as_ref().map(QueueName::as_str)),
-            each(self, |stored| stored.last_error.as_deref().map(str::as_bytes)),
+            each(self, |stored| stored
+                .last_error
+                .as_ref()
+                .map(|reason| cipher.encrypt("reason", reason.as_bytes()))),
             self.messages.iter().map(|(.., extras, _)| extras).collect::<Vec<_>>(),
-            each(self, |stored| &stored.body.as_bytes()[..]),
+            each(self, |stored| cipher.encrypt("body", &stored.body.as_bytes()[..])),
             self.messages.iter().map(|(_, _, ready_at, ..)| ready_at.map(time)).collect::<Vec<_>>(),
             each(self, |stored| priority(stored.priority)),
             each(self, |stored| stored.held_key(&self.queue).map(|(key, _)| keys::stored(key))),

@@ -4,6 +4,7 @@ use ackq_core::*;
 use tokio_postgres::Row;
 use uuid::Uuid;
 
+use crate::cipher::Cipher;
 use crate::database::{call, int, only};
 use crate::node::Node;
 use crate::page;
@@ -21,7 +22,7 @@ impl Node {
             .database
             .row(call!("find_key", queue_key(queue.id), stored(key.fingerprint), int(now.0)))
             .await?;
-        shown(&row, key, now)
+        shown(&row, &self.database.cipher, key, now)
     }
 
     pub async fn reschedule(&self, queue: &Queue, key: Key<'_>, change: Reschedule) -> Result<Message> {
@@ -36,7 +37,7 @@ impl Node {
         match row.get("resume") {
             Some(IN_FLIGHT) => Err(key.in_flight()),
             Some(EXPIRES_FIRST) => Err(change.outlasts_retention()),
-            _ => shown(&row, key, self.now()),
+            _ => shown(&row, &self.database.cipher, key, self.now()),
         }
     }
 
@@ -57,7 +58,7 @@ pub fn stored(fingerprint: Fingerprint) -> Uuid {
     Uuid::from_bytes(fingerprint.0)
 }
 
-fn shown(row: &Row, key: Key<'_>, now: Timestamp) -> Result<Message> {
-    let found = page::read(row)?.pop().ok_or_else(|| key.not_found())?;
+fn shown(row: &Row, cipher: &Cipher, key: Key<'_>, now: Timestamp) -> Result<Message> {
+    let found = page::read(row, cipher)?.pop().ok_or_else(|| key.not_found())?;
     Ok(page::peeked(found, QueueType::Standard, now))
 }

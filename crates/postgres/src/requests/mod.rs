@@ -12,3 +12,4 @@ mod schedules;
 mod search;
 mod send;
 mod settle;
+mod tally;

@@ -10,6 +10,7 @@ use tokio::time::{Instant, timeout_at};
 use tokio_postgres::Row;
 use uuid::Uuid;
 
+use crate::cipher::Cipher;
 use crate::database::{Call, call, count, int, only};
 use crate::lane::{MESSAGE_WEIGHT, Rank, Work};
 use crate::maintenance::ATTEMPTS_KEPT_MILLIS;
@@ -209,7 +210,7 @@ impl Work<Node> for Claiming {
             "near cap" => node.near_cap.insert(&project()?),
             _ => {}
         }
-        let mut messages = first.claimed(&row)?.into_iter();
+        let mut messages = first.claimed(&row, &node.database.cipher)?.into_iter();
         let mut shares = column::<i32>(&row, "shares");
         let reply = |claiming: &Self| {
             let share = shares.next().map_or(claiming.max, |share| share as usize);
@@ -227,10 +228,10 @@ impl Work<Node> for Claiming {
 
 impl Claiming {
     /// In the order in which they were chosen.
-    fn claimed(&self, row: &Row) -> Result<Vec<Message>> {
+    fn claimed(&self, row: &Row, cipher: &Cipher) -> Result<Vec<Message>> {
         let Some(claim) = row.get::<_, Option<i32>>("claim_token") else { return Ok(Vec::new()) };
         let (claim, claimed_at) = (claim as u32, Timestamp(count(row, "claimed_at")));
-        let mut stored = page::read(row)?;
+        let mut stored = page::read(row, cipher)?;
         let chosen: Vec<i64> = column(row, "chosen").collect();
         if chosen.is_sorted() {
             stored.sort_by_cached_key(|stored| stored.seq);

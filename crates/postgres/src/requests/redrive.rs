@@ -10,9 +10,10 @@ use uuid::Uuid;
 
 use super::search::Search;
 use crate::catalog::Catalog;
+use crate::cipher::Cipher;
 use crate::database::{call, count, int, only};
 use crate::node::{Node, wait_or_timeout};
-use crate::page::{from_json, to_json, unreadable};
+use crate::page::unreadable;
 use crate::plan::key;
 
 const PAUSE_MAX: Duration = Duration::from_secs(1);
@@ -38,8 +39,8 @@ pub struct Task {
 }
 
 impl Task {
-    pub fn new(row: &Row) -> Result<Self> {
-        let plan: RedrivePlan = from_json(row.get("plan"))?;
+    pub fn new(row: &Row, cipher: &Cipher) -> Result<Self> {
+        let plan: RedrivePlan = cipher.decrypt_json("plan", row.get("plan"))?;
         let status = STATUSES.iter().find(|(_, name)| *name == row.get::<_, &str>("status"));
         let progress = Redrive {
             id: row.get("id"),
@@ -50,7 +51,10 @@ impl Task {
             to: plan.to.clone(),
             rate_per_second: plan.rate_per_second,
             copy: plan.copy,
-            failure: row.get::<_, Option<&[u8]>>("failure").map(from_json).transpose()?,
+            failure: row
+                .get::<_, Option<&[u8]>>("failure")
+                .map(|failure| cipher.decrypt_json("failure", failure))
+                .transpose()?,
         };
         let [next_seq, end_seq, paced_from, paced_moved] =
             ["next_seq", "end_seq", "paced_from", "paced_moved"].map(|name| count(row, name));
@@ -91,7 +95,7 @@ impl Node {
         }
         let progress @ Redrive { id, status, started_at, .. } =
             plan.progress(Uuid::new_v4(), total, self.now());
-        let stored_plan = to_json(&plan);
+        let stored_plan = self.database.cipher.encrypt_json("plan", &plan);
         let start = self.submit_call(queue, move |transaction| {
             transaction.queue_to_change(queue)?;
             Ok(call!(
@@ -117,7 +121,12 @@ impl Node {
     /// Oldest first.
     pub async fn redrives(&self, queue: QueueId) -> Result<Vec<Task>> {
         self.look(|catalog| catalog.queue(queue).map(drop)).await?;
-        self.database.rows(call!("redrives_of", key(queue))).await?.iter().map(Task::new).collect()
+        self.database
+            .rows(call!("redrives_of", key(queue)))
+            .await?
+            .iter()
+            .map(|row| Task::new(row, &self.database.cipher))
+            .collect()
     }
 
     pub async fn cancel_redrive(&self, queue: &Queue, id: Option<Uuid>) -> Result<Redrive> {
@@ -125,7 +134,11 @@ impl Node {
         let cancel = self.submit_call(queue, move |plan| {
             plan.queue_to_change(queue).map(|_| call!("cancel_redrive", key(queue), id))
         });
-        Ok(Task::new(cancel.await?.first().ok_or_else(|| Error::redrive_not_found(name))?)?.progress)
+        Ok(Task::new(
+            cancel.await?.first().ok_or_else(|| Error::redrive_not_found(name))?,
+            &self.database.cipher,
+        )?
+        .progress)
     }
 
     pub async fn keep_redriving(self: Arc<Self>) {
@@ -174,8 +187,10 @@ impl Node {
                     Err(why) => failure = Some(why),
                 }
             }
-            let (gives_up, failure) =
-                (failure.is_some() && asked.to.is_some(), failure.as_ref().map(to_json));
+            let (gives_up, failure) = (
+                failure.is_some() && asked.to.is_some(),
+                failure.as_ref().map(|why| plan.cipher.encrypt_json("failure", why)),
+            );
             let (from, next_seq) = (int(task.next_seq), int(next_seq));
             Ok(call!(
                 "advance_redrive",

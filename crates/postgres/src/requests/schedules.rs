@@ -10,9 +10,9 @@ use futures_util::future::join_all;
 use tokio_postgres::Row;
 
 use super::keys::stored;
+use crate::cipher::Cipher;
 use crate::database::{Call, call, count, int, only};
 use crate::node::{Node, wait_or_timeout};
-use crate::page::{from_json, to_json};
 use crate::plan::key;
 
 /// How soon a node learns of a schedule that another has made.
@@ -35,14 +35,14 @@ impl Replacement {
     }
 
     /// Adds the last arguments of `put_schedule` or `send`.
-    pub fn add_to<'a>(replacement: Option<&Self>, mut call: Call<'a>) -> Call<'a> {
+    pub fn add_to<'a>(replacement: Option<&Self>, mut call: Call<'a>, cipher: &Cipher) -> Call<'a> {
         call.arguments.extend(call!("", replacement.and_then(|it| it.seen.clone())).arguments);
-        with_schedule(call, replacement.map(|it| &it.schedule))
+        with_schedule(call, replacement.map(|it| &it.schedule), cipher)
     }
 }
 
 /// Adds the last arguments of `write_schedule`.
-pub fn with_schedule<'a>(mut call: Call<'a>, schedule: Option<&Schedule>) -> Call<'a> {
+pub fn with_schedule<'a>(mut call: Call<'a>, schedule: Option<&Schedule>, cipher: &Cipher) -> Call<'a> {
     let write = call!(
         "write_schedule",
         schedule.map(|it| it.name.to_string()),
@@ -51,10 +51,14 @@ pub fn with_schedule<'a>(mut call: Call<'a>, schedule: Option<&Schedule>) -> Cal
         schedule.and_then(|it| it.next_at).map(|at| int(at.0)),
         schedule.map(|it| it.paused),
         schedule.map(|it| it.last_error.is_some()),
-        schedule.map(to_json),
+        schedule.map(|it| cipher.encrypt_json("schedule", it)),
     );
     call.arguments.extend(write.arguments);
     call
+}
+
+pub fn read_schedule(row: &Row, cipher: &Cipher) -> Result<Schedule> {
+    cipher.decrypt_json("schedule", row.get("schedule"))
 }
 
 impl Node {
@@ -70,6 +74,7 @@ impl Node {
             Ok(Replacement::add_to(
                 Some(&replacement),
                 call!("put_schedule", key(queue), SCHEDULES_MAX as i64),
+                plan.cipher,
             ))
         });
         match only(put.await?)?.get("outcome") {
@@ -97,7 +102,7 @@ impl Node {
             first.replace('\0', "\u{1}"),
             int(most as u64)
         ));
-        rows.await?.iter().map(|row| from_json(row.get("schedule"))).collect()
+        rows.await?.iter().map(|row| read_schedule(row, &self.database.cipher)).collect()
     }
 
     pub async fn keep_firing(self: Arc<Self>) {
@@ -116,7 +121,9 @@ impl Node {
         let next = self.database.rows(call!("next_schedules", int(now.0), FIRED_AT_ONCE)).await?;
         let time_of = |row: &Row| Timestamp(count(row, "next_at"));
         let (due, later) = next.split_at(next.partition_point(|row| time_of(row) <= now));
-        let read = |row: &Row| Ok((QueueId::from_bits(count(row, "queue")), from_json(row.get("schedule"))?));
+        let read = |row: &Row| {
+            Ok((QueueId::from_bits(count(row, "queue")), read_schedule(row, &self.database.cipher)?))
+        };
         let mut due: Vec<(_, Schedule)> = due.iter().map(read).collect::<Result<_>>()?;
         // One that shares its key with another waits for the next round, in which it finds that one's message.
         let mut keys = HashSet::new();

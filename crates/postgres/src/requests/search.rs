@@ -7,6 +7,8 @@ use ackq_core::snapshot::StoredMessage;
 use ackq_core::*;
 use tokio_postgres::Row;
 
+use super::tally::Tally;
+use crate::cipher::Cipher;
 use crate::database::{Call, call, count, int};
 use crate::node::Node;
 use crate::page::{self, unreadable};
@@ -15,6 +17,9 @@ use crate::read_limits::wait_for_permit;
 
 /// How many messages one step of a search gives at most.
 const STEP_MESSAGES: usize = 2000;
+/// When the node looks for a filter's texts itself, a step reads at least so many messages, unless they have so many bytes.
+const SIFTED_MESSAGES_MIN: u64 = 200;
+const SIFTED_BYTES_MAX: u64 = 4 << 20;
 
 /// Walks a queue a stretch at a time, so that no statement runs long.
 pub struct Search<'a> {
@@ -25,6 +30,7 @@ pub struct Search<'a> {
     pub left: u64,
     /// With bodies, attributes and reasons.
     pub with_content: bool,
+    pub with_reasons: bool,
     /// Leaves out messages that are set aside.
     pub is_sound: bool,
     /// Leaves out an archive's replays of its own messages.
@@ -46,6 +52,7 @@ impl<'a> Search<'a> {
             seqs: filter.bound(seqs),
             left,
             with_content: false,
+            with_reasons: false,
             is_sound: false,
             skips_replays: false,
             bytes: 0,
@@ -58,27 +65,48 @@ impl<'a> Search<'a> {
         self.seqs.is_empty() || self.left == 0
     }
 
-    pub fn call(&self, now: Timestamp) -> Call<'a> {
+    /// Whether the node must look for the filter's texts, since the database sees only what is encrypted.
+    fn sifts(&self, cipher: &Cipher) -> bool {
+        let Filter { contains, error_contains, error_equals, .. } = self.filter;
+        cipher.has_key() && (contains.is_some() || error_contains.is_some() || error_equals.is_some())
+    }
+
+    pub fn call(&self, now: Timestamp, cipher: &Cipher) -> Call<'a> {
+        let sifts = self.sifts(cipher);
+        let with_content = self.with_content || sifts && self.filter.contains.is_some();
+        let most = if sifts { self.left.max(SIFTED_MESSAGES_MIN) } else { self.left };
+        let bytes_max =
+            if sifts && with_content { self.bytes_max.min(SIFTED_BYTES_MAX) } else { self.bytes_max };
         let search = call!(
             "search",
             key(self.queue),
             int(self.seqs.start),
             int(self.seqs.end),
-            self.left.min(STEP_MESSAGES as u64) as i32,
-            int(self.bytes_max),
-            self.with_content,
+            most.min(STEP_MESSAGES as u64) as i32,
+            int(bytes_max),
+            with_content,
+            self.with_reasons || sifts,
             self.is_sound,
             self.skips_replays,
         );
-        filtered(search, self.filter, now)
+        filtered(search, self.filter, now, !sifts)
     }
 
     /// Moves past what [`Self::call`] found, and gives that.
-    pub fn advance(&mut self, row: &Row) -> Result<Vec<StoredMessage>> {
+    pub fn advance(&mut self, row: &Row, cipher: &Cipher) -> Result<Vec<StoredMessage>> {
         let resume = row.get::<_, Option<i64>>("resume").ok_or_else(|| Error::queue_not_found(self.queue))?;
-        let found = page::read(row)?;
-        self.bytes += count(row, "bytes");
-        (self.seqs.start, self.left) = (resume as u64, self.left - found.len() as u64);
+        let (sifts, mut found) = (self.sifts(cipher), Vec::new());
+        self.seqs.start = resume as u64;
+        for (stored, size) in page::read(row, cipher)?.into_iter().zip(page::column::<i32>(row, "sizes")) {
+            if self.left == 0 {
+                self.seqs.start = stored.seq;
+                break;
+            }
+            if !sifts || has_texts(&stored, self.filter) {
+                (self.bytes, self.left) = (self.bytes + size as u64, self.left - 1);
+                found.push(stored);
+            }
+        }
         Ok(found)
     }
 
@@ -90,8 +118,8 @@ impl<'a> Search<'a> {
         let project = node.catalog.read().queue(self.queue)?.project.clone();
         let _turn = node.searches.take(&project).await?;
         self.now = node.now();
-        let row = node.database.row(self.call(self.now)).await?;
-        self.advance(&row).map(Some)
+        let row = node.database.row(self.call(self.now, &node.database.cipher)).await?;
+        self.advance(&row, &node.database.cipher).map(Some)
     }
 }
 
@@ -99,9 +127,12 @@ impl Node {
     /// The database groups and cuts, in one statement that may take long.
     pub async fn summarize(&self, queue: &Queue, filter: &Filter) -> Result<Summary> {
         filter.check()?;
+        if self.database.cipher.has_key() {
+            return self.tally(queue, filter).await;
+        }
         let [before_seq, most] = [filter.before_seq, filter.limit].map(|bound| bound.map(int));
         let summary = call!("summarize", key(queue.id), before_seq, most, SUMMARY_ROWS_MAX as i32);
-        let mut rows = self.scan(queue, |now| filtered(summary, filter, now)).await?.into_iter();
+        let mut rows = self.scan(queue, |now| filtered(summary, filter, now, true)).await?.into_iter();
         let total = count(&rows.next().ok_or_else(|| Error::queue_not_found(queue.id))?, "count");
         let group = |row: Row| {
             let reason = row.get::<_, Option<Vec<u8>>>("reason").map(String::from_utf8);
@@ -113,6 +144,16 @@ impl Node {
         };
         let groups: Vec<_> = rows.map(group).collect::<Result<_>>()?;
         Ok(Summary { total, other: total - groups.iter().map(|row| row.count).sum::<u64>(), groups })
+    }
+
+    async fn tally(&self, queue: &Queue, filter: &Filter) -> Result<Summary> {
+        let _turns = self.turn_to_scan(queue).await?;
+        let mut search = Search { with_reasons: true, ..self.search(queue.id, filter).await? };
+        let mut tally = Tally::default();
+        while let Some(found) = search.step(self).await? {
+            found.into_iter().for_each(|stored| tally.add(stored.source_queue, stored.last_error));
+        }
+        Ok(tally.summary())
     }
 
     pub async fn groups(&self, queue: &Queue, most: usize) -> Result<Vec<GroupDepth>> {
@@ -133,15 +174,26 @@ impl Node {
 
     /// Runs a statement that reads a whole queue, once that has caught up with the time.
     async fn scan<'a>(&self, queue: &Queue, call: impl FnOnce(Timestamp) -> Call<'a>) -> Result<Vec<Row>> {
-        let (of_projects, of_all) = &self.summaries;
-        let _turns = (of_projects.take(&queue.project).await?, wait_for_permit(of_all.acquire()).await?);
+        let _turns = self.turn_to_scan(queue).await?;
         self.stats(queue.id).await?;
         Ok(self.database.slow_rows(call(self.now())).await?)
     }
+
+    async fn turn_to_scan(&self, queue: &Queue) -> Result<impl Sized> {
+        let (of_projects, of_all) = &self.summaries;
+        Ok((of_projects.take(&queue.project).await?, wait_for_permit(of_all.acquire()).await?))
+    }
 }
 
-/// Adds the last arguments of a function that hands them to `passing`.
-fn filtered<'a>(mut call: Call<'a>, filter: &'a Filter, now: Timestamp) -> Call<'a> {
+fn has_texts(stored: &StoredMessage, filter: &Filter) -> bool {
+    let reason = stored.last_error.as_deref().unwrap_or_default();
+    filter.contains.as_deref().is_none_or(|text| stored.body.contains(text))
+        && filter.error_contains.as_deref().is_none_or(|text| reason.contains(text))
+        && filter.exact_error().is_none_or(|text| reason == text)
+}
+
+/// Adds the last arguments of a function that hands them to `passing`, with or without the texts of bodies and reasons.
+fn filtered<'a>(mut call: Call<'a>, filter: &'a Filter, now: Timestamp, with_texts: bool) -> Call<'a> {
     let Filter { id, state, group, contains, error_contains, since, until, .. } = filter;
     let bytes = |text: &'a Option<String>| text.as_deref().map(str::as_bytes);
     let state = state.map(<&str>::from);
@@ -151,10 +203,10 @@ fn filtered<'a>(mut call: Call<'a>, filter: &'a Filter, now: Timestamp) -> Call<
         Some(id).filter(|ids| !ids.is_empty()),
         state,
         bytes(group),
-        bytes(contains),
+        bytes(contains).filter(|_| with_texts),
         filter.exact_source(),
-        bytes(error_contains),
-        filter.exact_error().map(str::as_bytes),
+        bytes(error_contains).filter(|_| with_texts),
+        filter.exact_error().map(str::as_bytes).filter(|_| with_texts),
         since.map(|since| int(since.0)),
         until.map(|until| int(until.0)),
     );

@@ -60,7 +60,7 @@ impl Node {
                 .iter()
                 .map(|admitted| admitted.published_id().unwrap_or_else(Uuid::new_v4))
                 .collect(),
-            extras: messages().map(extras).collect(),
+            extras: messages().map(|message| extras(message, &self.database.cipher)).collect(),
             bytes: messages().map(NewMessage::size).sum(),
             hindrances: batch.hindrances(),
             copies_weight: outlook.weight,
@@ -137,7 +137,9 @@ impl Work<Node> for Sending {
             messages().map(|message| message.size() as i32).collect::<Vec<_>>(),
             unless_empty(groups),
             unless_empty(prepared().flat_map(|prepared| &prepared.extras).map(Option::as_deref)),
-            messages().map(|message| &message.body.as_bytes()[..]).collect::<Vec<_>>(),
+            messages()
+                .map(|message| plan.cipher.encrypt("body", &message.body.as_bytes()[..]))
+                .collect::<Vec<_>>(),
             prepared().map(|prepared| prepared.bytes as i64).sum::<i64>(),
             keys,
             firsts,
@@ -153,7 +155,7 @@ impl Work<Node> for Sending {
             plan.lock_all_if_near_cap(&queue.project),
             plan.catalog.is_frozen,
         );
-        Ok(Some(Replacement::add_to(first.schedule.as_ref(), way.add_to(send))))
+        Ok(Some(Replacement::add_to(first.schedule.as_ref(), way.add_to(send), plan.cipher)))
     }
 
     fn replies(all: &[Self], rows: Vec<Row>, node: &Arc<Node>) -> Result<Vec<Outcome>> {

@@ -181,7 +181,7 @@ impl Work<Node> for Settling {
             sent_ats,
             claims,
             waits,
-            first.how.reason().map(str::as_bytes),
+            first.how.reason().map(|reason| plan.cipher.encrypt("reason", reason.as_bytes())),
             keeps_claim,
             !keeps_claim && !is_counted,
             !first.how.takes_any_handle(),

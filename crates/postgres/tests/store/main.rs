@@ -1,6 +1,7 @@
 //! The conformance suite on a real PostgreSQL, and what is particular to its tables.
 
 mod bounds;
+mod encrypted;
 mod fan_out;
 mod tables;
 
