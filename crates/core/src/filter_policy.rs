@@ -1,6 +1,7 @@
 //! Which messages a copying subscription takes, in the language of SNS's filter policies. Complaints about a policy
 //! have AWS's wording, because clients match on it.
 
+mod candidate;
 mod condition;
 mod matching;
 mod reading;
@@ -13,8 +14,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
+pub(crate) use self::candidate::Candidate;
 use self::condition::Condition;
-pub(crate) use self::matching::Candidate;
 use crate::{Error, FieldError, NewMessage};
 
 /// What a filter looks at.
@@ -101,6 +102,11 @@ impl FilterPolicy {
     pub fn memory_bytes(&self) -> u64 {
         let leaves: usize = self.alternatives.iter().map(Vec::len).sum();
         (512 + 16 * self.text().len() + 64 * leaves) as u64
+    }
+
+    /// How often it may test each of a message's values.
+    pub(crate) fn tests(&self) -> usize {
+        self.alternatives.iter().flatten().map(|leaf| leaf.conditions.len()).sum()
     }
 
     pub(crate) fn id(&self) -> u128 {

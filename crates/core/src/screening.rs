@@ -6,9 +6,15 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use tokio::runtime::Handle;
+use tokio::runtime::RuntimeFlavor::MultiThread;
+use tokio::task::block_in_place;
 
 use crate::filter_policy::Candidate;
 use crate::{FilterPolicy, NewMessage, Stop};
+
+/// In bytes times tests. Past it, the thread's other requests move to another, so that they are not held up.
+const QUICK_WORK_MAX: usize = 1 << 20;
 
 /// Some of a batch's messages, by their places in it. The embedded store logs this by position.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -64,8 +70,19 @@ pub struct Verdicts(BTreeMap<u128, Selection>);
 
 impl Verdicts {
     pub fn new<'a>(filters: &[Arc<FilterPolicy>], messages: impl Iterator<Item = &'a NewMessage>) -> Self {
+        let messages: Vec<_> = messages.take_while(|_| !filters.is_empty()).collect();
+        let bytes: usize = messages.iter().map(|message| message.size()).sum();
+        let tests: usize = filters.iter().map(|filter| filter.tests()).sum();
+        let has_workers = || Handle::try_current().is_ok_and(|handle| handle.runtime_flavor() == MultiThread);
+        if bytes.saturating_mul(tests) > QUICK_WORK_MAX && has_workers() {
+            return block_in_place(|| Self::judge(filters, messages));
+        }
+        Self::judge(filters, messages)
+    }
+
+    fn judge(filters: &[Arc<FilterPolicy>], messages: Vec<&NewMessage>) -> Self {
         let mut verdicts = BTreeMap::new();
-        let candidates: Vec<_> = messages.take_while(|_| !filters.is_empty()).map(Candidate::new).collect();
+        let candidates: Vec<_> = messages.into_iter().map(Candidate::new).collect();
         let mut flags = Vec::with_capacity(candidates.len());
         for filter in filters {
             verdicts.entry(filter.id()).or_insert_with(|| {

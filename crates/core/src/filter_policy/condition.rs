@@ -1,5 +1,6 @@
 //! One item of a key's list.
 
+use std::cmp::Ordering;
 use std::net::IpAddr;
 use std::ops::{Bound, RangeBounds};
 
@@ -20,7 +21,9 @@ pub(super) enum Condition {
     EqualsIgnoringCase(String),
     /// The texts between its stars.
     Wildcard(Vec<String>),
-    AnythingBut(Vec<Condition>),
+    /// An `anything-but` list, which may be long, so it is sorted by [`order`].
+    OneOf(Vec<Value>),
+    AnythingBut(Box<Condition>),
     Numeric(Bound<f64>, Bound<f64>),
     Exists(bool),
     Cidr(IpNet),
@@ -51,7 +54,7 @@ impl Condition {
                 Self::Exists(operand.as_bool().ok_or("exists match pattern must be either true or false.")?)
             }
             "numeric" => numeric(operand.as_array().ok_or("Value of numeric must be an array.")?)?,
-            "anything-but" => Self::AnythingBut(excluded(operand)?),
+            "anything-but" => Self::AnythingBut(excluded(operand)?.into()),
             _ => return Err(format!("Unrecognized match type {operator}")),
         })
     }
@@ -59,20 +62,16 @@ impl Condition {
     /// `value` is no list and no object.
     pub fn holds_for(&self, value: &Value) -> bool {
         match (self, value) {
-            (Self::Equals(Value::Number(wanted)), Value::Number(number)) => {
-                // Whole numbers may be IDs, too large for a float to tell apart.
-                if wanted.is_f64() || number.is_f64() {
-                    wanted.as_f64() == number.as_f64()
-                } else {
-                    wanted == number
-                }
+            (Self::Equals(wanted), _) => is_same(wanted, value),
+            (Self::OneOf(values), _) => {
+                let from_it = values[values.partition_point(|one| order(one, value).is_lt())..].iter();
+                from_it.take_while(|one| order(one, value).is_eq()).any(|one| is_same(one, value))
             }
-            (Self::Equals(wanted), _) => wanted == value,
             (Self::Prefix(start), Value::String(text)) => text.starts_with(start),
             (Self::Suffix(end), Value::String(text)) => text.ends_with(end),
             (Self::EqualsIgnoringCase(wanted), Value::String(text)) => text.to_lowercase() == *wanted,
             (Self::Wildcard(parts), Value::String(text)) => fits(parts, text).is_some(),
-            (Self::AnythingBut(excluded), _) => !excluded.iter().any(|condition| condition.holds_for(value)),
+            (Self::AnythingBut(excluded), _) => !excluded.holds_for(value),
             (Self::Numeric(bottom, top), Value::Number(number)) => {
                 number.as_f64().is_some_and(|number| (*bottom, *top).contains(&number))
             }
@@ -86,7 +85,7 @@ impl Condition {
 
     pub fn has_wildcard(&self) -> bool {
         match self {
-            Self::AnythingBut(excluded) => excluded.iter().any(Self::has_wildcard),
+            Self::AnythingBut(excluded) => excluded.has_wildcard(),
             _ => matches!(self, Self::Wildcard(_)),
         }
     }
@@ -96,10 +95,21 @@ impl Condition {
         match self {
             Self::Wildcard(parts) if parts.len() > 2 => 3 * (parts.len() - 1),
             Self::Wildcard(_) => 1,
-            Self::AnythingBut(excluded) => excluded.iter().map(Self::wildcard_points).sum::<usize>().max(1),
+            Self::AnythingBut(excluded) => excluded.wildcard_points().max(1),
             _ => 0,
         }
     }
+}
+
+fn is_same(wanted: &Value, value: &Value) -> bool {
+    // Whole numbers may be IDs, too large for a float to tell apart.
+    if wanted.is_f64() || value.is_f64() { wanted.as_f64() == value.as_f64() } else { wanted == value }
+}
+
+/// Values that are the same are equal in it.
+fn order(left: &Value, right: &Value) -> Ordering {
+    let [left, right] = [left, right].map(|value| (value.as_str(), value.as_f64()));
+    left.partial_cmp(&right).unwrap_or(Ordering::Equal)
 }
 
 pub(super) fn is_filled(value: &Value) -> bool {
@@ -145,23 +155,25 @@ fn network(text: &str) -> Read<IpNet> {
     network.ok_or(format!("Malformed CIDR, {bits} mask bits do not fit the address"))
 }
 
-fn excluded(operand: &Value) -> Read<Vec<Condition>> {
-    let value = |item: &Value| match item {
-        Value::String(_) | Value::Number(_) => Ok(Condition::Equals(item.clone())),
-        _ => Err("Value of anything-but must be an array or single string/number value.".to_owned()),
-    };
-    match operand {
-        Value::Array(items) if items.is_empty() => Err("Empty arrays are not allowed".into()),
-        Value::Array(items) => items.iter().map(value).collect(),
+fn excluded(operand: &Value) -> Read<Condition> {
+    let mut values = match operand {
+        Value::Array(items) if items.is_empty() => return Err("Empty arrays are not allowed".into()),
+        Value::Array(items) => items.clone(),
         Value::Object(expression) => {
             let is_allowed = |name: &&String| matches!(name.as_str(), "prefix" | "suffix" | "wildcard");
-            match expression.keys().find(|name| !is_allowed(name)) {
+            return match expression.keys().find(|name| !is_allowed(name)) {
                 Some(name) => Err(format!("Unsupported anything-but pattern: {name}")),
-                None => Ok(vec![Condition::read(operand)?]),
-            }
+                None => Condition::read(operand),
+            };
         }
-        _ => Ok(vec![value(operand)?]),
+        _ => vec![operand.clone()],
+    };
+    if !values.iter().all(|value| value.is_string() || value.is_number()) {
+        return Err("Value of anything-but must be an array or single string/number value.".into());
     }
+    values.sort_by(order);
+    values.dedup();
+    Ok(Condition::OneOf(values))
 }
 
 fn numeric(terms: &[Value]) -> Read<Condition> {

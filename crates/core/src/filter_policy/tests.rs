@@ -95,6 +95,32 @@ fn a_body_that_is_no_object_is_passed_over() {
 }
 
 #[test]
+fn no_valid_json_elsewhere_in_a_body_hides_its_fields() {
+    let text = r#"{"a":[{"prefix":"x"},{"numeric":[">",5]}]}"#;
+    let policy = FilterPolicy::parse(text, FilterScope::Body).unwrap().unwrap();
+    let takes = |fields: String| policy.takes(&NewMessage::new(format!(" \n{{{fields}}}")));
+    let nested = |levels: usize| format!("{}7{}", "[".repeat(levels), "]".repeat(levels));
+    for odd in [r#""x\ud83d""#, "1e999", &nested(63)] {
+        assert!(takes(format!(r#""a": {odd}"#)), "{odd}");
+    }
+    for odd in [r#""\ud83d""#, "-1e999", &nested(64), &nested(100_000)] {
+        assert!(takes(format!(r#""z":{odd}, "\udc00":1, "\u0061":"x""#)) && !takes(format!(r#""a":{odd}"#)));
+    }
+    assert!(!takes(r#""a":"x", "z":[1,]"#.into()));
+}
+
+#[test]
+fn a_long_list_excludes_each_of_its_values() {
+    let excluded: Value = (0..200).rev().flat_map(|n| [json!(n * 2), json!(format!("{n}"))]).collect();
+    let policy = json!({"k": [{"anything-but": excluded}]});
+    for n in 0..400 {
+        let taken = [json!(n), json!(f64::from(n)), json!(format!("{n}"))]
+            .map(|k| on_body(&policy, &json!({"k": k})));
+        assert_eq!(taken, [n % 2 == 1, n % 2 == 1, n >= 200], "{n}");
+    }
+}
+
+#[test]
 fn attributes_are_read_by_their_types() {
     let takes = |condition: Value, data_type: &str, value: &str| {
         let policy = FilterPolicy::parse(&json!({ "a.b": [condition] }).to_string(), FilterScope::Attributes);
