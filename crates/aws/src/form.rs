@@ -75,7 +75,7 @@ impl<'a> Fields<'a> {
             }
             let (name, value) = parameter?;
             let node = match name {
-                Cow::Borrowed(name) => root.make(name.splitn(NAME_PARTS_MAX, '.').map(Cow::from)),
+                Cow::Borrowed(name) => root.make(name.splitn(NAME_PARTS_MAX, ['.']).map(Cow::from)),
                 Cow::Owned(name) => {
                     root.make(name.splitn(NAME_PARTS_MAX, '.').map(|part| part.to_owned().into()))
                 }

@@ -131,7 +131,7 @@ impl SnsApi {
         let call = Call::new(self, head, &caller, client, action);
         let outcome = match action {
             Action::Publish => publish::publish(&call, &fields, &mut reply).await,
-            Action::PublishBatch => publish::publish_batch(&call, &fields, &mut reply).await,
+            Action::PublishBatch => publish::publish_batch(&call, fields, &mut reply).await,
             // Boxed, so that the state of the rarer actions does not enlarge the future of every publish.
             _ => Box::pin(manage(&call, &fields, &mut reply)).await,
         };

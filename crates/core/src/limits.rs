@@ -8,6 +8,7 @@ pub const DAY_SECONDS: u32 = 24 * HOUR_SECONDS;
 
 /// A body plus its attributes' names, types and values.
 pub const MESSAGE_BYTES_MAX: usize = 1 << 20;
+pub const TOPIC_MESSAGE_BYTES_DEFAULT: u32 = 256 << 10;
 pub const ATTRIBUTES_MAX: usize = 10;
 /// SNS takes more than SQS, for its envelopes and filters.
 pub const PUBLISHED_ATTRIBUTES_MAX: usize = 100;

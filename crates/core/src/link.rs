@@ -1,6 +1,6 @@
 //! The part of a subscription that a store enforces: which queues get a copy of a send, and what keeps that finite.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -35,12 +35,24 @@ pub struct Link {
     /// Set if it delivers as SNS does. The queue that it forwards to then need not exist.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub subscriber: Option<Arc<Subscriber>>,
+    /// Where its loop forwards what it cannot deliver. A store only keeps cycles from forming through it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub redrive_to: Option<QueueName>,
 }
 
 impl Link {
     /// One that takes every message as it is.
     pub fn new(name: SubscriptionName, backlog: Option<QueueName>, to: Option<QueueName>) -> Self {
-        Self { name, backlog, to, held: false, pending: false, filter: None, subscriber: None }
+        Self {
+            name,
+            backlog,
+            to,
+            held: false,
+            pending: false,
+            filter: None,
+            subscriber: None,
+            redrive_to: None,
+        }
     }
 
     /// What it takes in a server's memory, with its delivery loop.
@@ -140,13 +152,14 @@ fn walk<'a>(
     path: &mut Vec<&'a QueueName>,
     reached: &mut usize,
 ) -> Result<()> {
-    for link in links.get(path[path.len() - 1]).copied().unwrap_or_default() {
-        *reached += 1;
-        if *reached > FAN_OUT_MAX {
-            let text = format!("a send to \"{}\" would reach more than {FAN_OUT_MAX} subscriptions", path[0]);
-            return Err(Error::invalid(text));
-        }
-        let Some(to) = &link.to else { continue };
+    let own = links.get(path[path.len() - 1]).copied().unwrap_or_default();
+    *reached += own.len();
+    if *reached > FAN_OUT_MAX {
+        let text = format!("a send to \"{}\" would reach more than {FAN_OUT_MAX} subscriptions", path[0]);
+        return Err(Error::invalid(text));
+    }
+    let redrives: BTreeSet<_> = own.iter().filter_map(|link| link.redrive_to.as_ref()).collect();
+    for to in own.iter().filter_map(|link| link.to.as_ref()).chain(redrives) {
         if let Some(start) = path.iter().position(|&name| name == to) {
             let names: Vec<_> = path[start..].iter().chain([&to]).map(|name| name.as_str()).collect();
             return Err(Error::invalid(format!(

@@ -97,7 +97,7 @@ declare_settings! {
         /// How long a released message waits. It doubles with each failure.
         retry_delay: RetryDelay = RetryDelay { min_seconds: 10, max_seconds: 15 * MINUTE_SECONDS },
             Setting::new("Retry delay", DurationRange).flag("retry-delay").range(0..=DELAY_SECONDS_MAX);
-        /// The largest message, with its attributes.
+        /// The largest message, with its attributes. A queue whose name ends in `.topic` starts with 256 KiB.
         max_message_bytes: u32 = MESSAGE_BYTES_MAX as u32,
             Setting::new("Max message size", Size).flag("max-message-size").range(1024..=MESSAGE_BYTES_MAX as u32);
         /// How long a deduplication ID is remembered.
@@ -145,6 +145,16 @@ impl SettingValue for RetryDelay {
 }
 
 impl Settings {
+    /// What a new queue has where nothing else is asked for. A topic takes what SNS would.
+    pub fn for_new(name: &QueueName) -> Self {
+        let usual = Self::default();
+        if name.has_topic_suffix() {
+            Self { max_message_bytes: TOPIC_MESSAGE_BYTES_DEFAULT, ..usual }
+        } else {
+            usual
+        }
+    }
+
     /// Stores call this before they keep settings.
     pub fn check(&self, name: &QueueName, kind: QueueType) -> Result<()> {
         if name.is_fifo_topic() {

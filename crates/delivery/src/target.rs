@@ -36,7 +36,7 @@ pub struct Delivery {
     pub body: ByteString,
     /// The body in place of `body`, if it is not UTF-8. Only a cloud queue can hold such a one.
     pub binary: Option<Bytes>,
-    /// Why no target can be given this message, if its source holds it in a form that is not bytes.
+    /// Why the target must not be given this message, such as that it is not bytes.
     pub flaw: Option<String>,
     pub attributes: Attributes,
     /// From 1. Attempts that met an outage are left out, where the source can do that.

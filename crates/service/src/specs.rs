@@ -89,7 +89,7 @@ impl Project<'_> {
         self.check_reaches(name).await?;
         let existing = self.queue_named(name).await?;
         let kind = QueueType::for_new_queue(name, spec.kind.or(existing.as_ref().map(|queue| queue.kind)))?;
-        let plan = self.plan(name, kind, spec, &Settings::default()).await?;
+        let plan = self.plan(name, kind, spec, &Settings::for_new(name)).await?;
         let created = match existing {
             Some(queue) => Created { queue, is_new: false },
             None => {

@@ -16,7 +16,7 @@ pub(crate) use self::confirmation::Challenge;
 pub use self::confirmation::{Confirming, WrongToken};
 pub use self::delivery_policy::{DELIVERY_POLICY, DeliveryPolicy, TopicDeliveryPolicy};
 pub(crate) use self::presenting::flaw_for_sqs;
-pub use self::presenting::{CERTIFICATE_PATH, sequence_number};
+pub use self::presenting::{CERTIFICATE_PATH, sequence_number, topic_sequence_number};
 pub(crate) use self::signer::Signer;
 pub(crate) use self::subscribing::SnsPart;
 pub use self::subscribing::{Standing, Terms, TopicSubscription};

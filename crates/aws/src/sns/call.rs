@@ -49,14 +49,15 @@ pub fn topic_arn<'a>(parameter: &str, text: Option<&'a str>) -> Result<Arn<'a>> 
 /// Gives its topic's ARN and its ID.
 pub fn subscription_arn<'a>(fields: &'a Fields<'_>) -> Result<(Arn<'a>, Uuid)> {
     const PARAMETER: &str = "SubscriptionArn";
-    let parts = whole_arn(PARAMETER, fields.text(PARAMETER))?.rsplit_once(':');
+    let parts =
+        whole_arn(PARAMETER, fields.text(PARAMETER).filter(|text| !text.is_empty()))?.rsplit_once(':');
     let (topic, id) =
         parts.and_then(|(topic, id)| Some((topic, id.parse().ok()?))).ok_or_else(|| bad("SubscriptionId"))?;
     Ok((topic_arn(PARAMETER, Some(topic))?, id))
 }
 
 fn whole_arn<'a>(parameter: &str, text: Option<&'a str>) -> Result<&'a str> {
-    let text = text.filter(|text| !text.is_empty()).ok_or_else(|| absent(parameter))?;
+    let text = text.ok_or_else(|| absent(parameter))?;
     match text.split(':').count() {
         count @ ..6 => {
             Err(bad(format_args!("{parameter} Reason: An ARN must have at least 6 elements, not {count}")))
@@ -120,12 +121,17 @@ impl<'a> Call<'a> {
         self.find(topic_arn(parameter, fields.text(parameter))?, parameter).await?.ok_or_else(Fault::no_queue)
     }
 
-    /// Holds the request's action to the topic's policy.
-    pub async fn find(&self, arn: Arn<'a>, parameter: &str) -> Result<Option<Topic<'a>>> {
+    /// The project of the topic that a request is about.
+    pub async fn project_for(&self, arn: Arn<'_>, parameter: &str) -> Result<Project<'a>> {
         if self.region.as_ref().is_some_and(|region| region != arn.region) {
             return Err(bad(parameter));
         }
-        let project = self.admitted(self.project_of(arn.account).await?)?;
+        self.admitted(self.project_of(arn.account).await?)
+    }
+
+    /// Holds the request's action to the topic's policy.
+    pub async fn find(&self, arn: Arn<'a>, parameter: &str) -> Result<Option<Topic<'a>>> {
+        let project = self.project_for(arn, parameter).await?;
         let Some(queue) = project.topic(arn.name).await? else { return Ok(None) };
         project.check_topic_policy(self.action.permission(), &queue)?;
         Ok(Some(Topic { project, queue, arn }))

@@ -38,7 +38,7 @@ pub async fn follow_link(
 }
 
 pub async fn confirm_signed(call: &Call<'_>, fields: &Fields<'_>, reply: &mut Reply) -> Result<()> {
-    call.admitted(call.project_of(topic_arn("TopicArn", fields.text("TopicArn"))?.account).await?)?;
+    call.project_for(topic_arn("TopicArn", fields.text("TopicArn"))?, "TopicArn").await?;
     confirm(call.api, fields, true, reply).await
 }
 
@@ -46,7 +46,7 @@ async fn confirm(api: &SnsApi, fields: &Fields<'_>, is_signed: bool, reply: &mut
     let (arn, token) =
         (topic_arn("TopicArn", fields.text("TopicArn"))?, fields.text("Token").unwrap_or_default());
     let forbids_link = is_signed && fields.is_true("AuthenticateOnUnsubscribe");
-    let request = Confirming { account: arn.account, topic: arn.name, token, is_signed, forbids_link };
+    let request = Confirming { topic: arn, token, is_signed, forbids_link };
     let id = api.service.confirm_subscription(request).await?.map_err(|wrong| match wrong {
         WrongToken::Malformed => BAD_PARAMETER.with("Invalid token"),
         WrongToken::OfAnotherTopic => bad("Topic"),

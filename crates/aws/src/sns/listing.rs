@@ -1,5 +1,7 @@
 //! ListTopics, ListSubscriptions and ListSubscriptionsByTopic.
 
+use std::sync::Arc;
+
 use ackq_core::arn::Arn;
 use ackq_core::{Listing, Queue, QueueName};
 use ackq_service::Project;
@@ -44,7 +46,17 @@ pub async fn list_topics(call: &Call<'_>, fields: &Fields<'_>, reply: &mut Reply
     let listing =
         Listing { after, limit: PAGE_ITEMS + 1, only: Some(Queue::is_broadcast), ..Listing::default() };
     let topics = project.list_queues(&listing).await?;
-    reply.members("Topics", topics.iter().take(PAGE_ITEMS), |reply, (topic, _)| {
+    let mut shown = Vec::new();
+    for (topic, _) in topics.iter().take(PAGE_ITEMS) {
+        // `NAME.topic` hides a broadcast queue `NAME`.
+        let is_hidden = |named: Arc<Queue>| named.id != topic.id;
+        if topic.name.has_topic_suffix()
+            || !project.topic(topic.name.topic()).await.ok().flatten().is_some_and(is_hidden)
+        {
+            shown.push(topic);
+        }
+    }
+    reply.members("Topics", shown, |reply, topic| {
         reply.plain("TopicArn", call.arn(&project, &topic.name));
     });
     if topics.len() > PAGE_ITEMS {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use ackq_core::limits::{ID_CHARS_MAX, ORIGIN_BYTES_MAX};
 use ackq_core::{Admitted, Batch, NewMessage, Origin, Publication, Queue, Sent, SnsProtocol, Timestamp};
-use ackq_service::topics::sequence_number;
+use ackq_service::topics::topic_sequence_number;
 use bytestring::ByteString;
 use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
@@ -44,10 +44,12 @@ pub async fn publish(call: &Call<'_>, fields: &Fields<'_>, reply: &mut Reply) ->
     Ok(())
 }
 
-pub async fn publish_batch(call: &Call<'_>, fields: &Fields<'_>, reply: &mut Reply) -> Result<()> {
+pub async fn publish_batch(call: &Call<'_>, fields: Fields<'_>, reply: &mut Reply) -> Result<()> {
     let entries = fields.items("PublishBatchRequestEntries", "member")?;
     let ids = entry_ids(&entries)?;
-    let topic = call.topic(fields, "TopicArn").await?;
+    let arn = fields.text("TopicArn").map(str::to_owned);
+    let topic =
+        call.find(topic_arn("TopicArn", arn.as_deref())?, "TopicArn").await?.ok_or_else(Fault::no_queue)?;
     let drafts = entries.iter().zip(1..).map(|(entry, number)| Draft::read(entry, Some(number)));
     let drafts: Vec<_> = drafts.collect::<Result<_>>()?;
     if drafts.iter().map(|draft| draft.message.size()).sum::<usize>()
@@ -58,17 +60,19 @@ pub async fn publish_batch(call: &Call<'_>, fields: &Fields<'_>, reply: &mut Rep
         );
     }
     let messages = drafts.into_iter().map(|draft| draft.admit(call, &topic)).collect::<Result<_>>()?;
+    // Its many parts are cheaper to free while they are still in the cache than after the sync.
+    drop(fields);
     let sent = topic.project.send(Batch::of_admitted(&topic.queue, messages)?).await?;
     reply.reserve(128 * sent.len());
     reply.object("Failed", |_| {});
     reply.members("Successful", ids.into_iter().zip(&sent), |reply, (id, sent)| {
-        reply.text("Id", id);
+        reply.text("Id", &id);
         write_sent(reply, sent);
     });
     Ok(())
 }
 
-fn entry_ids<'a>(entries: &[&'a Fields<'_>]) -> Result<Vec<&'a str>> {
+fn entry_ids(entries: &[&Fields<'_>]) -> Result<Vec<String>> {
     if entries.is_empty() {
         return Err(EMPTY_BATCH.with("The batch request doesn't contain any entries."));
     }
@@ -89,12 +93,12 @@ fn entry_ids<'a>(entries: &[&'a Fields<'_>]) -> Result<Vec<&'a str>> {
         if !crate::xml::is_label(id) {
             return Err(refusal("contains an impermissible character"));
         }
-        if ids.contains(&id) {
+        if ids.iter().any(|earlier| earlier == id) {
             return Err(
                 BATCH_IDS_NOT_DISTINCT.with("Two or more batch entries in the request have the same Id.")
             );
         }
-        ids.push(id);
+        ids.push(id.to_owned());
     }
     Ok(ids)
 }
@@ -102,7 +106,7 @@ fn entry_ids<'a>(entries: &[&'a Fields<'_>]) -> Result<Vec<&'a str>> {
 fn write_sent(reply: &mut Reply, sent: &Sent) {
     reply.plain("MessageId", sent.message_id);
     if let Some(seq) = sent.seq {
-        reply.plain("SequenceNumber", sequence_number(seq));
+        reply.plain("SequenceNumber", topic_sequence_number(seq));
     }
 }
 

@@ -118,6 +118,12 @@ pub async fn find<'a>(
     Ok(topic.project.topic_subscription(&topic.queue, id).await?.map(|subscription| (topic, subscription)))
 }
 
+/// One that its link has ended is kept, but SNS does not show it.
+async fn find_shown<'a>(call: &Call<'a>, fields: &'a Fields<'_>) -> Result<(Topic<'a>, TopicSubscription)> {
+    let found = find(call, fields).await?;
+    found.filter(|(_, found)| found.standing != Standing::Unsubscribed).ok_or_else(no_subscription)
+}
+
 pub async fn unsubscribe(call: &Call<'_>, fields: &Fields<'_>) -> Result<()> {
     let Some((topic, subscription)) = find(call, fields).await? else { return Ok(()) };
     remove(&topic, &subscription).await
@@ -137,13 +143,13 @@ pub async fn remove(topic: &Topic<'_>, subscription: &TopicSubscription) -> Resu
 }
 
 pub async fn get_attributes(call: &Call<'_>, fields: &Fields<'_>, reply: &mut Reply) -> Result<()> {
-    let (topic, subscription) = find(call, fields).await?.ok_or_else(no_subscription)?;
+    let (topic, subscription) = find_shown(call, fields).await?;
     write_attributes(reply, attributes::read(&subscription, &topic));
     Ok(())
 }
 
 pub async fn set_attribute(call: &Call<'_>, fields: &Fields<'_>) -> Result<()> {
-    let (topic, subscription) = find(call, fields).await?.ok_or_else(no_subscription)?;
+    let (topic, subscription) = find_shown(call, fields).await?;
     let name = fields.text("AttributeName").ok_or_else(|| absent("AttributeName"))?;
     let given = [(name, fields.text("AttributeValue").unwrap_or_default())];
     attributes::check_redrive_account(call, &topic, &given).await?;

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use ackq_core::arn::Arn;
 use ackq_core::limits::MESSAGE_BYTES_MAX;
+use ackq_core::limits::TOPIC_MESSAGE_BYTES_DEFAULT;
 use ackq_core::{DedupScope, QueueName, SNS_SIGNATURE_VERSION, SQS_POLICY as POLICY, Settings};
 use ackq_service::Project;
 use ackq_service::topics::{DELIVERY_POLICY, TopicDeliveryPolicy};
@@ -23,14 +24,9 @@ const MESSAGE_SIZE: &str = "MaximumMessageSize";
 const THROUGHPUT_SCOPE: &str = "FifoThroughputScope";
 const TRACING: &str = "TracingConfig";
 
-const MESSAGE_BYTES_DEFAULT: u32 = 256 << 10;
 const POLICY_BYTES_MAX: usize = 30 << 10;
 const DISPLAY_NAME_CHARS_MAX: usize = 100;
 const PLAIN_BYTES_MAX: usize = 2048;
-
-pub fn default_settings() -> Settings {
-    Settings { max_message_bytes: MESSAGE_BYTES_DEFAULT, ..Settings::default() }
-}
 
 pub fn boolean(name: &str, value: &str) -> Result<bool> {
     let complaint = |_| bad(format_args!("{name}: Invalid value [{value}]. Must be true or false."));
@@ -102,7 +98,8 @@ impl Setter<'_> {
                     if value == "MessageGroup" { DedupScope::Group } else { DedupScope::Queue };
             }
             MESSAGE_SIZE => {
-                let bytes = if value.is_empty() { MESSAGE_BYTES_DEFAULT } else { value.parse().unwrap_or(0) };
+                let bytes =
+                    if value.is_empty() { TOPIC_MESSAGE_BYTES_DEFAULT } else { value.parse().unwrap_or(0) };
                 require(
                     (1024..=MESSAGE_BYTES_MAX).contains(&(bytes as usize)),
                     "Must be from 1024 to 1048576.",
@@ -171,7 +168,7 @@ pub fn read<'a>(settings: &'a Settings, name: &QueueName, arn: Arn<'_>) -> BTree
     let kept = settings.sqs.iter().filter(|(name, _)| is_shown(name));
     values.extend(kept.map(|(name, value)| (name.as_str(), value.clone())));
     // These two can be changed natively too, so the settings say what they are.
-    if settings.sqs.contains_key(MESSAGE_SIZE) || settings.max_message_bytes != MESSAGE_BYTES_DEFAULT {
+    if settings.sqs.contains_key(MESSAGE_SIZE) || settings.max_message_bytes != TOPIC_MESSAGE_BYTES_DEFAULT {
         values.insert(MESSAGE_SIZE, settings.max_message_bytes.to_string());
     }
     if settings.sqs.contains_key(THROUGHPUT_SCOPE) || settings.dedup_scope == DedupScope::Group {
@@ -192,7 +189,7 @@ pub fn in_effect<'a>(settings: &'a Settings, name: &QueueName, arn: Arn<'_>) -> 
         (SNS_SIGNATURE_VERSION, "1".into()),
         (TRACING, "PassThrough".into()),
         (THROUGHPUT_SCOPE, "Topic".into()),
-        (MESSAGE_SIZE, MESSAGE_BYTES_DEFAULT.to_string()),
+        (MESSAGE_SIZE, TOPIC_MESSAGE_BYTES_DEFAULT.to_string()),
         (DATA_PROTECTION_POLICY, settings.sqs.get(DATA_PROTECTION_POLICY).cloned().unwrap_or_default()),
     ]);
     values.extend(read(settings, name, arn));

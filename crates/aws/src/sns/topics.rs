@@ -38,7 +38,7 @@ pub async fn create(call: &Call<'_>, fields: &Fields<'_>, reply: &mut Reply) -> 
     let topic = match existing {
         Some(topic) => topic,
         None => {
-            let mut settings = with_given(attributes::default_settings())?;
+            let mut settings = with_given(Settings::for_new(&name))?;
             settings
                 .sqs
                 .extend((arn.region != REGION_DEFAULT).then(|| (SNS_REGION.into(), arn.region.into())));

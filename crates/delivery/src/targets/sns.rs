@@ -39,6 +39,9 @@ impl SnsWebhook {
 #[async_trait]
 impl Target for SnsWebhook {
     async fn deliver(&self, delivery: &Delivery) -> Outcome {
+        if let Some(reason) = delivery.flaw.clone() {
+            return Outcome::Rejected { reason };
+        }
         let mut headers = self.headers.clone();
         headers.entry(http::header::CONTENT_TYPE).or_insert_with(|| self.content_type.clone());
         for name in [SNS_MESSAGE_TYPE, SNS_MESSAGE_ID, SNS_TOPIC_ARN, SNS_SUBSCRIPTION_ARN, SNS_RAW_DELIVERY]

@@ -47,7 +47,8 @@ impl Project<'_> {
             Some(queue) => self.plan(name, queue.kind, &spec, &queue.settings).await?,
             None => {
                 let kind = spec.kind.or(broadcasts.then_some(QueueType::Broadcast));
-                self.plan(name, QueueType::for_new_queue(name, kind)?, &spec, &Settings::default()).await?
+                self.plan(name, QueueType::for_new_queue(name, kind)?, &spec, &Settings::for_new(name))
+                    .await?
             }
         };
         Ok(Entry { plan, subscriptions, schedules })

@@ -206,6 +206,7 @@ impl SubscriptionDocument {
             pending: self.is_pending(),
             filter: self.filter.clone(),
             subscriber: self.sns.as_ref().map(|sns| Arc::new(sns.subscriber(&self.queue))),
+            redrive_to: self.sns.as_ref().and_then(|sns| sns.redrive_to.clone()),
             ..Link::new(self.name.clone(), self.backlog.clone(), to)
         }
     }

@@ -86,11 +86,31 @@ impl QueueSource {
         }
     }
 
+    /// Looks again, since a message may come between a confirmation and this loop's restart.
+    async fn unconfirmed(&self) -> Result<Option<SnsPart>> {
+        let is_pending = self.sns.as_ref().is_some_and(|sns| !sns.standing.is_confirmed());
+        let Some(Owner { queue, subscription }) = self.queue.owner.as_ref().filter(|_| is_pending) else {
+            return Ok(None);
+        };
+        let project = self.project.borrow();
+        let document =
+            project.subscription_document(&*project.queue(queue.as_str()).await?, subscription).await?;
+        Ok(document.and_then(|document| document.sns).or_else(|| self.sns.clone()))
+    }
+
     /// Turns messages into what the target is to be given.
     async fn claims(&self, mut messages: Vec<Message>, memory: &Arc<Hold>) -> Result<Vec<Claim<Receipt>>> {
         let project = self.project.borrow();
         let redrive_to = self.sns.as_ref().and_then(|sns| sns.redrive_to.as_ref());
+        let unconfirmed = self.unconfirmed().await?;
         let look = |message: &Message| {
+            if unconfirmed.as_ref().is_some_and(|sns| sns.withholds(message)) {
+                return (
+                    None,
+                    Some("the endpoint has not confirmed the subscription, or has ended it".into()),
+                    None,
+                );
+            }
             // A confirmation is no copy, and does not belong in the subscriber's queue.
             let redrive = redrive_to.filter(|_| message.subscriber.is_some()).map(|to| {
                 let content = NewMessage {

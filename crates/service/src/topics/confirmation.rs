@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 
+use ackq_core::arn::{Arn, REGION_DEFAULT};
 use ackq_core::limits::DAY_SECONDS;
 use ackq_core::*;
 use serde::{Deserialize, Serialize};
@@ -26,8 +27,7 @@ pub struct Challenge {
 }
 
 pub struct Confirming<'a> {
-    pub account: &'a str,
-    pub topic: &'a str,
+    pub topic: Arn<'a>,
     pub token: &'a str,
     pub is_signed: bool,
     /// Only a signed request may end it.
@@ -41,21 +41,33 @@ pub enum WrongToken {
     Unknown,
 }
 
-fn mark(topic: &str) -> [u8; 16] {
-    Fingerprint::of(&[topic.as_bytes()]).0
+fn mark(region: &str, topic: &str) -> [u8; 16] {
+    Fingerprint::of(&[region.as_bytes(), topic.as_bytes()]).0
+}
+
+fn mark_at(place: &Publication, topic: &Queue) -> [u8; 16] {
+    mark(place.region.as_deref().unwrap_or(REGION_DEFAULT), topic.name.topic())
 }
 
 impl Challenge {
-    fn new(topic: &Queue, id: Uuid, now: Timestamp) -> Self {
-        let parts: TokenParts = [mark(topic.name.topic()), id.into_bytes(), rand::random()];
+    fn new(mark: [u8; 16], id: Uuid, now: Timestamp) -> Self {
+        let parts: TokenParts = [mark, id.into_bytes(), rand::random()];
         Self { token: Secret(hex::encode(parts.as_flattened())), until: now.plus_seconds(TOKEN_SECONDS) }
+    }
+}
+
+impl SnsPart {
+    /// An endpoint that has not confirmed, or has left, is sent nothing but the link that confirms.
+    pub(crate) fn withholds(&self, message: &Message) -> bool {
+        let has_token = |challenge: &Challenge| message.body.contains(&challenge.token.0);
+        !self.standing.is_confirmed() && !self.challenge.as_ref().is_some_and(has_token)
     }
 }
 
 impl Service {
     /// Gives the subscription's ID.
     pub async fn confirm_subscription(&self, request: Confirming<'_>) -> Result<Result<Uuid, WrongToken>> {
-        let Confirming { account, topic, token, is_signed, forbids_link } = request;
+        let Confirming { topic, token, is_signed, forbids_link } = request;
         if token.is_empty() || !token.bytes().all(|byte| byte.is_ascii_hexdigit()) {
             return Ok(Err(WrongToken::Malformed));
         }
@@ -63,11 +75,11 @@ impl Service {
         if hex::decode_to_slice(token, parts.as_flattened_mut()).is_err() {
             return Ok(Err(WrongToken::Unknown));
         }
-        if parts[0] != mark(topic) {
+        if parts[0] != mark(topic.region, topic.name) {
             return Ok(Err(WrongToken::OfAnotherTopic));
         }
         let id = Uuid::from_bytes(parts[1]);
-        let Some((project, topic, name)) = self.find_by_link(account, topic, id).await? else {
+        let Some((project, topic, name)) = self.find_by_link(topic.account, topic.name, id).await? else {
             return Ok(Err(WrongToken::Unknown));
         };
         let now = self.now();
@@ -97,7 +109,7 @@ impl Service {
         let Some((project, topic, name)) = self.find_by_link(account, topic, id).await? else {
             return Ok(false);
         };
-        let challenge = Challenge::new(&topic, id, self.now());
+        let challenge = Challenge::new(mark_at(&place, &topic), id, self.now());
         let end = |sns: &mut SnsPart| {
             if matches!(sns.standing, Standing::Confirmed { ends_by_link: true, .. }) {
                 (sns.standing, sns.challenge) = (Standing::Unsubscribed, Some(challenge.clone()));
@@ -106,7 +118,15 @@ impl Service {
         };
         let Some(ended) = project.change_sns_part(&topic, &name, end).await? else { return Ok(false) };
         if ended.sns.as_ref().is_some_and(|sns| sns.challenge.as_ref() == Some(&challenge)) {
-            project.post_challenge(Kind::UnsubscribeConfirmation, &topic, &ended, place).await?;
+            // It has ended, even if a full project has no room to say so.
+            if let Err(error) =
+                project.post_challenge(Kind::UnsubscribeConfirmation, &topic, &ended, place).await
+            {
+                tracing::warn!(
+                    "the end of \"{name}\" on \"{}\" is not posted to its endpoint: {error}",
+                    topic.name
+                );
+            }
         }
         Ok(true)
     }
@@ -139,11 +159,12 @@ impl Project<'_> {
         name: &SubscriptionName,
         place: Publication,
     ) -> Result<()> {
-        let now = self.service.store.now();
+        let (now, mark) = (self.service.store.now(), mark_at(&place, topic));
         let renew = |sns: &mut SnsPart| {
             // Earlier requests may still be on their way, so a token that holds is kept.
-            let kept = sns.challenge.take().filter(|challenge| challenge.until > now);
-            let challenge = kept.unwrap_or_else(|| Challenge::new(topic, sns.id, now));
+            let holds = |kept: &Challenge| kept.until > now && kept.token.0.starts_with(&hex::encode(mark));
+            let kept = sns.challenge.take().filter(holds);
+            let challenge = kept.unwrap_or_else(|| Challenge::new(mark, sns.id, now));
             sns.challenge = Some(Challenge { until: now.plus_seconds(TOKEN_SECONDS), ..challenge });
             sns.standing == Standing::Pending
         };

@@ -19,6 +19,11 @@ pub fn sequence_number(seq: u64) -> u128 {
     10_u128.pow(19) + u128::from(seq)
 }
 
+/// A topic's numbers are not those of its queues.
+pub fn topic_sequence_number(seq: u64) -> u128 {
+    sequence_number(0) + 1000 * u128::from(seq)
+}
+
 /// Why raw delivery to a queue fails for this copy, if it does.
 pub fn flaw_for_sqs(message: &Message) -> Option<String> {
     let count = message.attributes.len();
@@ -82,7 +87,7 @@ impl Project<'_> {
             (self.topic_arn(&subscriber, &publication), self.service.url(&publication));
         Some(Envelope {
             message_id: publication.id,
-            sequence_number: subscriber.topic_seq.map(|seq| sequence_number(seq).to_string()),
+            sequence_number: subscriber.topic_seq.map(|seq| topic_sequence_number(seq).to_string()),
             subject: publication.subject.clone(),
             message: std::mem::take(&mut message.body),
             timestamp: publication.at.unwrap_or(message.sent_at),

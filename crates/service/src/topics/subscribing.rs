@@ -145,7 +145,6 @@ impl Project<'_> {
         Ok(documents.iter().filter_map(|document| self.as_sns_sees(topic, document)).collect())
     }
 
-    /// None too for one that was ended by its link.
     pub async fn topic_subscription(&self, topic: &Queue, id: Uuid) -> Result<Option<TopicSubscription>> {
         let has_id = |link: &&Link| link.subscriber.as_ref().is_some_and(|subscriber| subscriber.id == id);
         let mut found = match topic.links.iter().find(has_id) {
@@ -155,7 +154,7 @@ impl Project<'_> {
             }
             None => self.topic_subscriptions(topic).await?,
         };
-        found.retain(|one| one.id == id && one.standing != Standing::Unsubscribed);
+        found.retain(|one| one.id == id);
         Ok(found.pop())
     }
 

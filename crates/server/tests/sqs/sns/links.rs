@@ -15,6 +15,12 @@ async fn last_posted(server: &Sqs) -> Value {
     serde_json::from_str(text(&waiting["messages"].as_array().unwrap().last().unwrap()["body"])).unwrap()
 }
 
+/// In the backlog, or as dead letters.
+async fn held(server: &Sqs) -> u64 {
+    let status = subscription(server).await["status"].take();
+    ["backlog", "deadLetters"].map(|count| status[count].as_u64().unwrap()).iter().sum()
+}
+
 async fn follow(server: &Sqs, link: &Value) -> Answer {
     answer(server.http.get(text(link))).await
 }
@@ -36,6 +42,10 @@ async fn a_token_lasts_two_days_and_confirms_only_its_own_subscription() {
         "InvalidParameter",
         "Invalid token",
     );
+    let elsewhere = topic.arn.replace("us-east-1", "eu-central-1");
+    follow(&server, &json!(text(&request["SubscribeURL"]).replace(&topic.arn, &elsewhere)))
+        .await
+        .is_invalid("Topic");
     topic.publish("too early", &[]).await;
     assert_eq!(last_posted(&server).await, request);
 
@@ -62,10 +72,36 @@ async fn an_unsubscribe_link_removes_no_message_and_voids_the_first_token() {
         assert_eq!(follow(&server, &link).await.status, 200);
     }
     assert_eq!(topic.call("ListSubscriptionsByTopic", &[]).await.count("member"), 0);
-    assert_eq!(subscription(&server).await["status"]["backlog"], 3);
+    eventually(async || (held(&server).await == 3).then_some(())).await;
     follow(&server, &first).await.is_invalid("Token");
     assert_eq!(follow(&server, &last_posted(&server).await["SubscribeURL"]).await.status, 200);
     assert_eq!(topic.call("ListSubscriptionsByTopic", &[]).await.count("member"), 1);
+}
+
+#[tokio::test]
+async fn an_endpoint_that_has_not_confirmed_is_sent_nothing_else() {
+    let server = Sqs::start().await;
+    server.create_topic("news").await.try_subscribe("http", NOWHERE, &[]).await;
+    let path = format!("/queues/{}/messages", text(&subscription(&server).await["backlogQueue"]));
+    server.native(&path, json!({"messages": [{"body": "forged"}]})).await;
+    let letter = super::undeliverable::dead_letter(&server, "news").await;
+    assert!(
+        letter["body"] == "forged" && text(&letter["lastError"]).contains("has not confirmed"),
+        "{letter}"
+    );
+}
+
+#[tokio::test]
+async fn unsubscribe_deletes_what_the_link_has_ended() {
+    let server = Sqs::start().await;
+    let topic = server.create_topic("news").await;
+    topic.try_subscribe("http", NOWHERE, &[]).await;
+    let confirmed = follow(&server, &last_posted(&server).await["SubscribeURL"]).await;
+    let arn = [("SubscriptionArn", confirmed.element("SubscriptionArn"))];
+    follow(&server, &json!(format!("{}/?Action=Unsubscribe&SubscriptionArn={}", server.url, arn[0].1))).await;
+    assert_eq!(server.sns("GetSubscriptionAttributes", &arn).await.status, 404);
+    assert_eq!(server.sns("Unsubscribe", &arn).await.status, 200);
+    assert_eq!(server.native_get("/queues/news.topic/subscriptions").await["subscriptions"], json!([]));
 }
 
 #[tokio::test]

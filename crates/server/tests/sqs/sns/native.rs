@@ -125,3 +125,15 @@ async fn a_page_of_subscriptions_goes_on_in_the_middle_of_a_topic() {
     assert!(!first.text.contains(second.element("SubscriptionArn")));
     server.sns("ListTopics", &[("NextToken", "x")]).await.is_invalid("NextToken");
 }
+
+#[tokio::test]
+async fn a_topic_made_natively_has_the_size_limit_of_sns_and_hides_its_namesake() {
+    let server = Sqs::start().await;
+    server.native("/queues", json!({"name": "news", "type": "broadcast"})).await;
+    server.native("/queues", json!({"name": "news.topic"})).await;
+    assert_eq!(server.sns("ListTopics", &[]).await.count("TopicArn"), 1);
+    let long = "x".repeat((256 << 10) + 1);
+    server.topic("news").call("Publish", &[("Message", &long)]).await.is_invalid("Message too long");
+    let unnamed = server.sns("Publish", &[("TopicArn", ""), ("Message", "m")]).await;
+    unnamed.is_invalid("TopicArn Reason: An ARN must have at least 6 elements, not 1");
+}

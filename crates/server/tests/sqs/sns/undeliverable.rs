@@ -1,7 +1,7 @@
 use super::*;
 
 /// Of the topic's only subscription.
-async fn dead_letter(server: &Sqs, topic: &str) -> Value {
+pub async fn dead_letter(server: &Sqs, topic: &str) -> Value {
     let listed = server.native_get(&format!("/queues/{topic}.topic/subscriptions")).await;
     let path = format!("/queues/{}/messages", text(&listed["subscriptions"][0]["deadLetterQueue"]));
     eventually(async || server.native_get(&path).await["messages"].get(0).cloned()).await
@@ -27,6 +27,16 @@ async fn a_message_for_a_missing_queue_waits_as_a_dead_letter_and_can_be_redrive
 }
 
 #[tokio::test]
+async fn dead_letters_cannot_be_sent_round_to_their_topic() {
+    let server = Sqs::start().await;
+    let (dead, topic) = (server.standard().await, server.create_topic("news").await);
+    server.native("/queues/jobs/subscriptions", json!({"name": "back", "toQueue": "news.topic"})).await;
+    let refused =
+        topic.try_subscribe("sqs", &server.queue("gone").arn, &[("RedrivePolicy", &redrive_to(&dead))]).await;
+    assert!(refused.status == 400 && refused.text.contains("cycle"), "{}", refused.text);
+}
+
+#[tokio::test]
 async fn a_fifo_dead_letter_keeps_its_group_and_its_deduplication_id() {
     let server = Sqs::start().await;
     let (dead, topic) = (server.fifo().await, server.create_topic("news.fifo").await);
@@ -42,7 +52,7 @@ async fn a_fifo_dead_letter_keeps_its_group_and_its_deduplication_id() {
         let message = next_message(&dead).await;
         let shown = ["MessageGroupId", "MessageDeduplicationId", "ApproximateReceiveCount"];
         assert_eq!(shown.map(|name| text(&message["Attributes"][name])), ["g", id, "1"]);
-        assert_eq!(envelope(&message)["SequenceNumber"], format!("1000000000000000000{id}"));
+        assert_eq!(envelope(&message)["SequenceNumber"], format!("1000000000000000{id}000"));
         dead.delete(&message).await.ok();
     }
 }
