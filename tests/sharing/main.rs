@@ -14,3 +14,4 @@ mod pushes;
 mod roles;
 mod site;
 mod tokens;
+mod topics;

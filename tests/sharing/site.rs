@@ -134,25 +134,34 @@ impl User {
         Vec::from_iter(reply[list].as_array().unwrap().iter().map(|item| text(&item["name"]))).join(" ")
     }
 
-    /// A request of SQS's JSON protocol, signed by curl.
+    /// A request of SQS's JSON protocol.
     pub fn sqs(&self, action: &str, body: Value) -> Answer {
+        let (target, body) = (format!("X-Amz-Target: AmazonSQS.{action}"), body.to_string());
+        self.signed(
+            "sqs",
+            &["-H", "Content-Type: application/x-amz-json-1.0", "-H", &target, "--data", &body],
+        )
+    }
+
+    pub fn sns(&self, action: &str, parameters: &[(&str, &str)]) -> Answer {
+        let pairs = parameters
+            .iter()
+            .chain(&[("Action", action)])
+            .map(|(name, value)| format!("{name}={value}"))
+            .collect::<Vec<_>>();
+        self.signed("sns", &Vec::from_iter(pairs.iter().flat_map(|pair| ["--data-urlencode", pair])))
+    }
+
+    /// By curl, with these arguments of its.
+    fn signed(&self, service: &str, arguments: &[&str]) -> Answer {
         let mut curl = Command::new("curl");
         curl.args(["--disable", "--silent", "--show-error", "--noproxy", "*", "--write-out", "%{http_code}"]);
-        curl.args([
-            "-H",
-            "Content-Type: application/x-amz-json-1.0",
-            "-H",
-            &format!("X-Amz-Target: AmazonSQS.{action}"),
-        ]);
         if !self.access_key.is_empty() {
-            curl.args([
-                "--aws-sigv4",
-                "aws:amz:us-east-1:sqs",
-                "--user",
-                &format!("{}:{}", self.access_key, self.secret),
-            ]);
+            let (scope, user) =
+                (format!("aws:amz:us-east-1:{service}"), format!("{}:{}", self.access_key, self.secret));
+            curl.args(["--aws-sigv4", &scope, "--user", &user]);
         }
-        let output = curl.args(["--data", &body.to_string(), &format!("{}/", self.url)]).output().unwrap();
+        let output = curl.args(arguments).arg(format!("{}/", self.url)).output().unwrap();
         assert!(output.status.success(), "{output:?}");
         let output = String::from_utf8(output.stdout).unwrap();
         let (text, status) = output.split_at(output.len() - 3);
