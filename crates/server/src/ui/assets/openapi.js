@@ -95,7 +95,7 @@ export const SETTINGS = [
   {"default":null,"help":"How many messages may be in flight at once. Receives wait for room.","kind":"number","label":"Max in flight","max":1000000000,"min":1,"name":"maxInFlight","types":["standard","fifo"],"unset":"none"},
   {"default":null,"help":"The same for each named group.","kind":"number","label":"Max in flight per group","max":1000000000,"min":1,"name":"maxInFlightPerGroup","types":["standard"],"unset":"none"},
   {"default":{"maxSeconds":900,"minSeconds":10},"help":"How long a released message waits. It doubles with each failure.","kind":"durationRange","label":"Retry delay","max":31536000,"min":0,"name":"retryDelay","types":["standard","fifo","broadcast"]},
-  {"default":1048576,"help":"The largest message, with its attributes.","kind":"size","label":"Max message size","max":1048576,"min":1024,"name":"maxMessageBytes","types":["standard","fifo","broadcast"]},
+  {"default":1048576,"help":"The largest message, with its attributes. A queue whose name ends in `.topic` starts with 256 KiB.","kind":"size","label":"Max message size","max":1048576,"min":1024,"name":"maxMessageBytes","types":["standard","fifo","broadcast"]},
   {"default":300,"help":"How long a deduplication ID is remembered.","kind":"duration","label":"Deduplication window","max":86400,"min":1,"name":"dedupWindowSeconds","types":["fifo"]},
   {"choices":["queue","group"],"default":"queue","help":"Where a deduplication ID counts.","kind":"choice","label":"Deduplicate within","name":"dedupScope","types":["fifo"]},
   {"default":false,"help":"Take a repeated body for a duplicate.","kind":"switch","label":"Deduplicate by content","name":"contentDedup","types":["fifo"]},
