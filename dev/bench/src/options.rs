@@ -106,6 +106,8 @@ pub enum Scenario {
     Cancel,
     /// A server that checks tokens and signatures, beside one that does not
     Tokens,
+    /// An encrypted store, beside a plain one
+    Encryption,
     /// A project's rate while another keeps sending past its limit
     Limited,
     /// A broadcast queue with 1, 10 and 100 live readers
@@ -142,6 +144,8 @@ pub enum Scenario {
     Printing,
     /// On PostgreSQL: send, receive and acknowledge, beside pgmq
     Postgres,
+    /// On PostgreSQL: an encrypted store, beside a plain one
+    PostgresEncryption,
     /// On PostgreSQL: the rate with a tenth of --messages queued
     PostgresQueued,
     /// On PostgreSQL: the FIFO rate with as many in a blocked group

@@ -16,6 +16,7 @@ pub enum Kind {
     Open,
     /// Has a root token, and so checks every request.
     Guarded,
+    Encrypted,
     Valkey,
     Beanstalkd,
 }
@@ -29,9 +30,14 @@ impl Kind {
         url: Option<&str>,
     ) -> Result<(Command, Option<SocketAddr>)> {
         match self {
-            Self::Open | Self::Guarded => {
+            Self::Open | Self::Guarded | Self::Encrypted => {
                 let mut command = ackq_command(options, data, url)?;
                 command.envs((self == Self::Guarded).then_some(("ACKQ_ROOT_TOKEN", ROOT_TOKEN)));
+                if self == Self::Encrypted {
+                    let key_file = data.with_file_name("key");
+                    fs::write(&key_file, "5".repeat(64))?;
+                    command.arg("--encryption-key-file").arg(key_file);
+                }
                 Ok((command, None))
             }
             Self::Valkey => {
@@ -45,7 +51,7 @@ impl Kind {
     /// The option that names its program.
     pub fn flag(self) -> &'static str {
         match self {
-            Self::Open | Self::Guarded => "--ackq",
+            Self::Open | Self::Guarded | Self::Encrypted => "--ackq",
             Self::Valkey => "--valkey",
             Self::Beanstalkd => "--beanstalkd",
         }
@@ -55,7 +61,9 @@ impl Kind {
     pub fn announced_address(self, output: &str, given: Option<SocketAddr>) -> Option<SocketAddr> {
         let line_after = |start| Some(output.split_once(start)?.1.split_once('\n')?.0.trim());
         match self {
-            Self::Open | Self::Guarded => line_after("ackq is listening on http://")?.parse().ok(),
+            Self::Open | Self::Guarded | Self::Encrypted => {
+                line_after("ackq is listening on http://")?.parse().ok()
+            }
             Self::Valkey => given.filter(|_| output.contains("Ready to accept connections")),
             // Its descriptor comes first.
             Self::Beanstalkd => line_after("bind ")?.split_once(' ')?.1.parse().ok(),

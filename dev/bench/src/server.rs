@@ -87,8 +87,8 @@ impl Server {
     }
 
     /// A node on the PostgreSQL at `url`.
-    pub async fn start_on(options: &Options, url: &str) -> Result<Self> {
-        Self::start_in(options, Kind::Open, Self::new_folder(options)?, Some(url)).await
+    pub async fn start_on(options: &Options, kind: Kind, url: &str) -> Result<Self> {
+        Self::start_in(options, kind, Self::new_folder(options)?, Some(url)).await
     }
 
     pub fn new_folder(options: &Options) -> Result<TempDir> {
@@ -119,7 +119,7 @@ impl Server {
                 match kind {
                     Kind::Valkey => _ = ask_valkey(address, &resp::command(&["PING"])).await?,
                     Kind::Beanstalkd => _ = beanstalkd_depth(address).await?,
-                    Kind::Open | Kind::Guarded => {
+                    Kind::Open | Kind::Guarded | Kind::Encrypted => {
                         exchange(&mut Connection::open(address).await?, address, "GET", "/readyz", None)
                             .await?;
                     }
@@ -142,7 +142,7 @@ impl Server {
         match self.kind {
             Kind::Valkey => return ask_valkey(address, &valkey::create(&work.queue_name(0))).await.map(drop),
             Kind::Beanstalkd => return Ok(()),
-            Kind::Open | Kind::Guarded => {}
+            Kind::Open | Kind::Guarded | Kind::Encrypted => {}
         }
         let mut creators = JoinSet::new();
         for first in 0..CREATING_CONNECTIONS.min(work.queues) {

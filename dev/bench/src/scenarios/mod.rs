@@ -1,4 +1,5 @@
 mod broadcast;
+mod encryption;
 mod footprint;
 mod jobs;
 mod latency;
@@ -31,6 +32,9 @@ pub async fn run(scenario: Scenario, options: &Options) -> Result<Table> {
         Scenario::NoisyTenant => scheduling::noisy_tenant(options, embedded).await,
         Scenario::Cancel => scheduling::cancel(options, embedded).await,
         Scenario::Tokens => tokens::against_open(options).await,
+        Scenario::Encryption => {
+            encryption::against_plain(options, async |kind| Server::start_as(options, kind).await).await
+        }
         Scenario::Limited => limited::against_alone(options).await,
         Scenario::Broadcast => broadcast::live_readers(options).await,
         Scenario::Topics => topics::beside_native(options).await,
@@ -49,6 +53,9 @@ pub async fn run(scenario: Scenario, options: &Options) -> Result<Table> {
         Scenario::Jobs => jobs::beside_subscription(options).await,
         Scenario::Printing => printing::beside_cups_and_libreoffice(options).await,
         Scenario::Postgres => postgres::beside_pgmq(options).await,
+        Scenario::PostgresEncryption => {
+            encryption::against_plain(options, postgres::nodes_of_kind(options)?).await
+        }
         Scenario::PostgresQueued => postgres::against_empty(options, false).await,
         Scenario::PostgresBlocked => postgres::against_empty(options, true).await,
         Scenario::PostgresChurn => postgres::churn(options).await,

@@ -14,6 +14,7 @@ use super::{MIB, interleave, median_of};
 use crate::client::Client;
 use crate::load::{self, Outcome};
 use crate::options::Options;
+use crate::programs::Kind;
 use crate::report::{Table, text};
 use crate::server::Server;
 use crate::stats::Latencies;
@@ -32,7 +33,8 @@ fn database(options: &Options) -> Result<Postgres> {
 }
 
 async fn node(options: &Options, database: &Postgres, schema: &str, work: &Work) -> Result<Server> {
-    let server = Server::start_on(options, &format!("{}?schema={schema}", database.url())).await?;
+    let server =
+        Server::start_on(options, Kind::Open, &format!("{}?schema={schema}", database.url())).await?;
     server.create_queues(work).await?;
     Ok(server)
 }
@@ -41,6 +43,15 @@ async fn node(options: &Options, database: &Postgres, schema: &str, work: &Work)
 pub fn nodes(options: &Options) -> Result<impl Start> {
     let database = database(options)?;
     Ok(async move |work: &Work| node(options, &database, &format!("ackq_{}", fastrand::u32(..)), work).await)
+}
+
+/// Likewise, with no queues yet.
+pub fn nodes_of_kind(options: &Options) -> Result<impl AsyncFn(Kind) -> Result<Server>> {
+    let database = database(options)?;
+    Ok(async move |kind| {
+        Server::start_on(options, kind, &format!("{}?schema=ackq_{}", database.url(), fastrand::u32(..)))
+            .await
+    })
 }
 
 fn rate_table(title: String, ratio: &'static str) -> Table {
