@@ -69,7 +69,7 @@ fn the_javascript_sdk_and_sqs_consumer_work() {
 
 #[test]
 fn the_aws_cli_gets_its_message_back_after_a_crash() {
-    let mut site = Site::guarded();
+    let mut site = Site::encrypted();
     let aws = |site: &Site, arguments: &[&str]| {
         let mut command = site.client(tool("python/bin/aws"));
         // For SQS, version 1 puts one of AWS's own hosts in place of `AWS_ENDPOINT_URL`; only the flag stops it.
@@ -100,7 +100,7 @@ fn the_aws_cli_gets_its_message_back_after_a_crash() {
 
 #[test]
 fn opentofu_sees_no_drift() {
-    apply_and_plan(&Site::guarded(), "000000000000");
+    apply_and_plan(&Site::encrypted(), "000000000000");
 }
 
 #[test]

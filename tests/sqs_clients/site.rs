@@ -48,6 +48,14 @@ impl Site {
         Self { access_key: "root".into(), secret: TOKEN.into(), ..Self::around(server) }
     }
 
+    /// Likewise, and clients may ask for encryption.
+    pub fn encrypted() -> Self {
+        let folder = TempDir::new().unwrap();
+        let key = folder.path().join("store.key");
+        fs::write(&key, "0123456789abcdef".repeat(4)).unwrap();
+        Self { folder, ..Self::guarded_with(&["--encryption-key-file", key.to_str().unwrap()]) }
+    }
+
     pub fn open() -> Self {
         Self::around(Server::start())
     }
