@@ -153,7 +153,9 @@ pub async fn too_many_attributes_keep_a_raw_copy_in_its_backlog(t: &mut Fixture)
     };
     tokio::join!(t.send_one(&topic, with(ATTRIBUTES_MAX)), t.send_one(&topic, with(ATTRIBUTES_MAX + 1)));
     t.reopen().await;
-    assert_eq!([t.held(&target).await, t.held(&raw).await, t.held(&enveloped).await], ["10 10 11", "11", ""]);
+    let held = [t.held(&target).await, t.held(&raw).await, t.held(&enveloped).await];
+    // Either send may be first, and a copy does not overtake one that waits.
+    assert!(held == ["10 10 11", "11", ""] || held == ["11 10", "11 10", ""], "{held:?}");
 }
 
 pub async fn a_subscribers_queue_need_not_exist_yet(t: &mut Fixture) {
