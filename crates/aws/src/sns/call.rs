@@ -118,7 +118,11 @@ impl<'a> Call<'a> {
 
     /// The topic that a parameter names.
     pub async fn topic(&self, fields: &'a Fields<'_>, parameter: &str) -> Result<Topic<'a>> {
-        self.find(topic_arn(parameter, fields.text(parameter))?, parameter).await?.ok_or_else(Fault::no_queue)
+        self.topic_named(parameter, fields.text(parameter)).await
+    }
+
+    pub async fn topic_named(&self, parameter: &str, arn: Option<&'a str>) -> Result<Topic<'a>> {
+        self.find(topic_arn(parameter, arn)?, parameter).await?.ok_or_else(Fault::no_queue)
     }
 
     /// The project of the topic that a request is about.

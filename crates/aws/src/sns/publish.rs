@@ -48,8 +48,7 @@ pub async fn publish_batch(call: &Call<'_>, fields: Fields<'_>, reply: &mut Repl
     let entries = fields.items("PublishBatchRequestEntries", "member")?;
     let ids = entry_ids(&entries)?;
     let arn = fields.text("TopicArn").map(str::to_owned);
-    let topic =
-        call.find(topic_arn("TopicArn", arn.as_deref())?, "TopicArn").await?.ok_or_else(Fault::no_queue)?;
+    let topic = call.topic_named("TopicArn", arn.as_deref()).await?;
     let drafts = entries.iter().zip(1..).map(|(entry, number)| Draft::read(entry, Some(number)));
     let drafts: Vec<_> = drafts.collect::<Result<_>>()?;
     if drafts.iter().map(|draft| draft.message.size()).sum::<usize>()
