@@ -111,7 +111,8 @@ async fn pass(client: impl AsyncRead + AsyncWrite, port: u16, state: &Mutex<Stat
     let loses_request = |_: &[u8]| {
         let mut state = state.lock();
         state.has_lost |= state.fault == Fault::LosesRequests;
-        state.fault == Fault::LosesRequests
+        // A task that is running when its connection is cut would otherwise still pass on a later request.
+        matches!(state.fault, Fault::LosesRequests | Fault::Away)
     };
     let loses_reply = |bytes: &[u8]| {
         let mut state = state.lock();
