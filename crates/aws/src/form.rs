@@ -66,7 +66,9 @@ pub struct Fields<'a> {
 impl<'a> Fields<'a> {
     /// The body wins where both have a parameter.
     pub fn parse(query: &'a [u8], body: &'a [u8]) -> Result<Self> {
-        let mut root = Self::default();
+        let (mut root, mut last_name) = (Self::default(), Cow::from(""));
+        // For each part of the last name, where the next part starts, and its place among its siblings.
+        let mut path = Vec::<(usize, usize)>::with_capacity(NAME_PARTS_MAX);
         for (count, parameter) in parameters(query).chain(parameters(body)).enumerate() {
             if count == PARAMETERS_MAX {
                 return Err(
@@ -74,31 +76,36 @@ impl<'a> Fields<'a> {
                 );
             }
             let (name, value) = parameter?;
-            let node = match name {
-                Cow::Borrowed(name) => root.make(name.splitn(NAME_PARTS_MAX, ['.']).map(Cow::from)),
-                Cow::Owned(name) => {
-                    root.make(name.splitn(NAME_PARTS_MAX, '.').map(|part| part.to_owned().into()))
-                }
-            };
-            node?.text = Some(value);
+            // Clients send the parameters of one item together, so most of a long name has been looked up already.
+            path.pop();
+            while path.pop_if(|(end, _)| name.get(..*end) != last_name.get(..*end)).is_some() {}
+            let mut node = path.iter().fold(&mut root, |node, &(_, place)| &mut node.children[place].1);
+            let mut start = path.last().map_or(0, |&(end, _)| end);
+            for part in name[start..].splitn(NAME_PARTS_MAX - path.len(), ['.']) {
+                let place = node.place_of(match name {
+                    Cow::Borrowed(name) => name[start..][..part.len()].into(),
+                    Cow::Owned(_) => part.to_owned().into(),
+                })?;
+                (node, start) = (&mut node.children[place].1, start + part.len() + 1);
+                path.push((start, place));
+            }
+            (node.text, last_name) = (Some(value), name);
         }
         Ok(root)
     }
 
-    fn make(&mut self, mut parts: impl Iterator<Item = Cow<'a, str>>) -> Result<&mut Self> {
-        parts.try_fold(self, |node, part| {
-            // Clients send the parameters of one item together, so it is nearly always the last.
-            let place =
-                node.children.iter().rposition(|(name, _)| *name == part).unwrap_or(node.children.len());
-            if place == SIBLINGS_MAX {
-                return Err(MALFORMED_INPUT
-                    .with(format!("A list or a structure has at most {SIBLINGS_MAX} members.")));
-            }
-            if place == node.children.len() {
-                node.children.push((part, Self::default()));
-            }
-            Ok(&mut node.children[place].1)
-        })
+    /// Adds the part if it is new.
+    fn place_of(&mut self, part: Cow<'a, str>) -> Result<usize> {
+        if let Some(place) = self.children.iter().rposition(|(name, _)| *name == part) {
+            return Ok(place);
+        }
+        if self.children.len() == SIBLINGS_MAX {
+            return Err(
+                MALFORMED_INPUT.with(format!("A list or a structure has at most {SIBLINGS_MAX} members."))
+            );
+        }
+        self.children.push((part, Self::default()));
+        Ok(self.children.len() - 1)
     }
 
     pub fn part(&self, name: &str) -> Option<&Self> {
@@ -227,6 +234,15 @@ mod tests {
             "AttributeNames": ["All"],
         });
         assert_eq!(parse(&SQS, b"", BATCH.as_bytes()), Ok(expected));
+    }
+
+    #[test]
+    fn names_that_start_alike_are_kept_apart() {
+        let read = parse(&SQS, b"", b"a.b.c=1&a.bc.c=2&a.b.d=3&a%2Eb.%C3%A9=4&a.b=&ab=5&a.b.c=6");
+        assert_eq!(
+            read,
+            Ok(json!({"a": {"b": {"c": "6", "d": "3", "é": "4"}, "bc": {"c": "2"}}, "ab": "5"}))
+        );
     }
 
     #[test]

@@ -55,7 +55,8 @@ impl Publication {
     pub fn to(topic: &Queue) -> Self {
         let attributes = &topic.settings.sqs;
         Self {
-            id: Uuid::new_v4(),
+            // Drawn in this process, since `Uuid::new_v4` asks the kernel each time.
+            id: uuid::Builder::from_random_bytes(rand::random()).into_uuid(),
             region: attributes.get(SNS_REGION).cloned(),
             signs_with_sha256: attributes.get(SNS_SIGNATURE_VERSION).is_some_and(|version| version == "2"),
             ..Self::default()

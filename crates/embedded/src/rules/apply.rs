@@ -191,6 +191,7 @@ impl Rules {
                 readers: 0,
                 passed_on: 0,
                 passed_over: 0,
+                last_subscribed: None,
             };
             self.ledgers[ledger].usage += queue.usage();
             self.ledgers.track(&mut queue, |_| {});

@@ -173,7 +173,7 @@ impl Rules {
         {
             let selected = slots.iter().enumerate().filter(|(place, _)| selection.has(*place));
             let unordered = |(_, slot): (_, &Slot)| {
-                let own = subscriber.as_ref().map(|to| Arc::new(subscribed(slot, to, routes.are_numbered)));
+                let own = subscriber.as_ref().map(|to| subscribed(slot, to, routes.are_numbered, &mut None));
                 let annotations = own.or_else(|| slot.annotations.clone());
                 Slot { group: 0, priority: Priority::DEFAULT, annotations, ..slot.clone() }
             };

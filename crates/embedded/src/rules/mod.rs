@@ -137,6 +137,7 @@ pub struct QueueState {
     link_bytes: u64,
     passed_on: u64,
     passed_over: u64,
+    last_subscribed: Option<Arc<slot::Annotations>>,
 }
 
 impl Rules {

@@ -44,7 +44,7 @@ pub struct Slot {
 }
 
 /// What most messages lack. Neighbours often have the same, and then share it.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Annotations {
     pub reason: Option<Arc<str>>,
     pub source: Option<QueueName>,
@@ -66,7 +66,7 @@ pub struct Annotations {
     pub subscriber: Option<Arc<Subscriber>>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct HeldKey {
     pub fingerprint: Fingerprint,
     /// The message's ID, so that a duplicate is answered without reading its body.
