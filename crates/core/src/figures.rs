@@ -23,6 +23,16 @@ pub struct Figures {
     /// None without an encryption key. Otherwise about how many stored bytes are yet to be encrypted with it: zero once
     /// no earlier key is needed.
     pub unconverted_bytes: Option<u64>,
+    /// None for a store whose index is a database's business.
+    pub index: Option<IndexFigures>,
+}
+
+/// Of the parts of an index that are kept on disk: pages of messages, and runs of remembered IDs.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct IndexFigures {
+    pub disk_bytes: u64,
+    /// How often a command has had to read one, since the store was opened.
+    pub reads: u64,
 }
 
 /// In bytes, with the point at which sends are refused.

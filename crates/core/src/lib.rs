@@ -50,7 +50,7 @@ pub use definitions::Definitions;
 pub use error::{Error, ErrorCode, Result, check_range, clipped, quoted, root_cause};
 pub use expected::Expected;
 pub use field_error::FieldError;
-pub use figures::{Figures, Histogram, Latencies, StoreMemory, Use};
+pub use figures::{Figures, Histogram, IndexFigures, Latencies, StoreMemory, Use};
 pub use filter::{Filter, Summary, SummaryRow};
 pub use filter_policy::{BadFilter, FilterPolicy, FilterScope};
 pub use group_depth::GroupDepth;

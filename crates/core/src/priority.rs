@@ -19,7 +19,7 @@ impl Priority {
     pub const LOWEST: Self = Self(1);
     pub const HIGHEST: Self = Self(9);
 
-    pub fn get(self) -> u8 {
+    pub const fn get(self) -> u8 {
         self.0
     }
 

@@ -10,12 +10,15 @@ use std::time::Duration;
 use ackq_core::*;
 use ackq_embedded::EmbeddedStore;
 use ackq_embedded::stepped::{Background, Caps, Files, Geometry, Setup};
+use futures_util::future::try_join_all;
 use support::finish;
 use tempfile::TempDir;
 
 const LIMIT: u64 = 20 << 20;
 /// The log's buffers, which the server's budget has a fixed part for.
 const BUFFERS: i64 = 3 << 20;
+/// Those of a restart, which reads whole segments, and of a frame with a page of long reasons.
+const PEAK_BUFFERS: i64 = 24 << 20;
 
 thread_local! {
     /// Now, and at most. A stepped store does everything on its test's thread.
@@ -61,12 +64,12 @@ impl Rig {
     }
 
     fn open(folder: TempDir, clock: Arc<ManualClock>) -> Self {
-        let (disk, caps) = (Files::for_writing(folder.path()).unwrap().0, Caps::default());
-        let geometry = Geometry { segment_bytes: 4 << 20, ..Geometry::DISK };
+        let (disk, caps) =
+            (Files::for_writing(folder.path()).unwrap().0, Caps { resident_bytes: 0, ..Caps::default() });
         let setup = Setup {
             disk: Arc::new(disk),
             clock: clock.clone(),
-            geometry,
+            geometry: Geometry::DISK,
             caps,
             keyring: None,
             seed: Some(1),
@@ -76,9 +79,9 @@ impl Rig {
     }
 
     fn reopen(self) -> Self {
-        let Self { store, background, clock, folder, .. } = self;
+        let Self { store, background, clock, folder, sent } = self;
         drop((store, background));
-        Self::open(folder, clock)
+        Self { sent, ..Self::open(folder, clock) }
     }
 
     fn queue(&mut self, project: &str, name: &str, kind: QueueType) -> Arc<Queue> {
@@ -117,6 +120,47 @@ impl Rig {
         assert_eq!(finish(&mut self.background, self.store.settle(&queue.project, handles, how)), Ok(vec![]));
     }
 
+    fn send_first(&mut self, queue: &Queue, message: impl Fn(u64) -> NewMessage) -> Sent {
+        let batch = Batch::new(queue, vec![message(0)], None).unwrap();
+        finish(&mut self.background, self.store.send(batch)).unwrap().remove(0)
+    }
+
+    /// Gives each ready message a long reason of its own.
+    fn fail_all(&mut self, queue: &Queue) {
+        while let handles @ [_, ..] = &self.receive(queue, 50).unwrap()[..] {
+            let (store, project) = (&self.store, &queue.project);
+            let release = |&handle: &Handle| {
+                let reason = Some(format!("{:2000}", handle.seq));
+                let how = Settlement::Release { reason, delay_seconds: Some(600), counted: true };
+                async move { store.settle(project, &[handle], &how).await }
+            };
+            finish(&mut self.background, try_join_all(handles.iter().map(release))).unwrap();
+        }
+    }
+
+    fn rest(&mut self) {
+        while self.background.writer.step()
+            | self.background.maintenance.step().at_once
+            | self.background.writer.step()
+        {}
+    }
+
+    /// Fills the log with nothing that lasts until there has been a checkpoint, and gives its size as the root has it.
+    fn checkpoint(&mut self) -> u64 {
+        type Place = (u32, u32, u64);
+        type Root = (u64, (u32, u32), u64, Place, Option<(Place, u64, u64)>);
+        let path = self.folder.path().join("ackq.root");
+        let read = || postcard::from_bytes::<Root>(&std::fs::read(&path).unwrap()[20..]).unwrap().4;
+        self.rest();
+        let (ballast, before) = (self.queue("default", "ballast", QueueType::Standard), read());
+        while read() == before {
+            self.send_first(&ballast, |_| NewMessage::new("x".repeat(250_000)));
+            self.drain(&ballast);
+            self.rest();
+        }
+        read().unwrap().2
+    }
+
     fn drain(&mut self, queue: &Queue) -> u64 {
         let mut drained = 0;
         while let handles @ [_, ..] = &self.receive(queue, 1000).unwrap()[..] {
@@ -133,10 +177,11 @@ impl Rig {
 
     /// The estimate covers what is allocated without wasting the limit, and the limit was never passed.
     #[track_caller]
-    fn check(&self) {
+    fn check(&mut self) {
+        self.rest();
         let ((now, peak), estimate) = (ALLOCATED.get(), self.store.memory().unwrap().whole.used as i64);
         assert!(now - BUFFERS <= estimate && estimate <= 4 * now, "{now} bytes, estimated at {estimate}");
-        assert!(peak - BUFFERS <= LIMIT as i64, "{peak} bytes at the peak");
+        assert!(peak - PEAK_BUFFERS <= LIMIT as i64, "{peak} bytes at the peak");
     }
 }
 
@@ -153,21 +198,24 @@ fn with_own_id(number: u64) -> NewMessage {
 }
 
 fn with_own_delay(number: u64) -> NewMessage {
-    NewMessage { delay_seconds: Some(1 + number as u32 % 1000), ..plain(number) }
+    NewMessage { delay_seconds: Some(1000 + number as u32 % 1000), ..plain(number) }
+}
+
+/// A page with a key stays resident.
+fn with_own_key(number: u64) -> NewMessage {
+    NewMessage { key: Some(number.to_string().into()), ..plain(number) }
+}
+
+fn delayed_with_own_key(number: u64) -> NewMessage {
+    NewMessage { key: with_own_key(number).key, ..with_own_delay(number) }
 }
 
 #[test]
 fn a_full_store_refuses_sends_starts_again_and_drains() {
     let in_small_groups = |number| in_own_group(number / 4);
-    let in_few_groups = |number| in_own_group(number % 100);
-    let with_own_key =
-        |number: u64| NewMessage { key: Some(number.to_string().into()), ..with_own_delay(number) };
-    let kinds: [(_, &dyn Fn(u64) -> NewMessage); 7] = [
+    let kinds: [(_, &dyn Fn(u64) -> NewMessage); 4] = [
         (QueueType::Standard, &in_own_group),
-        (QueueType::Standard, &in_few_groups),
-        (QueueType::Standard, &with_own_key),
-        (QueueType::Standard, &plain),
-        (QueueType::Standard, &with_own_delay),
+        (QueueType::Standard, &delayed_with_own_key),
         (QueueType::Fifo, &in_own_group),
         (QueueType::Fifo, &in_small_groups),
     ];
@@ -178,57 +226,108 @@ fn a_full_store_refuses_sends_starts_again_and_drains() {
         rig.check();
         let mut rig = rig.reopen();
         rig.check();
-        rig.wait(1000);
+        rig.wait(2000);
         assert_eq!(rig.drain(&queue), sent);
         assert!(rig.store.memory().unwrap().whole.used < 100_000);
         rig.send(&queue, message).unwrap();
     }
 }
 
-#[test]
-fn remembered_ids_leave_room_for_other_sends_and_take_no_more_at_a_restart() {
+/// The bytes that are allocated for each further thing, when `add` adds a thousand at a time.
+fn growth(kind: QueueType, thousands: u64, mut add: impl FnMut(&mut Rig, &Queue)) -> f64 {
     let mut rig = Rig::new();
-    let (fifo, other) =
-        (rig.queue("default", "ids", QueueType::Fifo), rig.queue("default", "jobs", QueueType::Standard));
-    for _ in 0..3 {
-        rig.wait(301);
-        let send_and_drain = || rig.send(&fifo, with_own_id).map(|_| rig.drain(&fifo));
-        let refusal = std::iter::repeat_with(send_and_drain).find_map(Result::err).unwrap();
-        assert!(refusal.code == ErrorCode::StorageFull && refusal.message.contains("deduplication IDs"));
+    let queue = rig.queue("default", "jobs", kind);
+    let mut allocated = Vec::new();
+    for thousands in [thousands / 2, thousands] {
+        (0..thousands).for_each(|_| add(&mut rig, &queue));
+        rig.check();
+        // After a restart, no buffer has grown and only the newest page is resident.
+        rig.checkpoint();
+        rig = rig.reopen();
+        allocated.push(ALLOCATED.get().0);
     }
-    rig.check();
-    let last = rig.sent - 1001;
-    assert!(rig.send(&fifo, |_| with_own_id(last)).unwrap().iter().all(|sent| sent.duplicate));
-    rig.send(&other, plain).unwrap();
-    rig.reopen().check();
+    (allocated[1] - allocated[0]) as f64 / (1000 * thousands) as f64
+}
+
+#[test]
+fn a_waiting_message_takes_less_than_half_a_byte_and_a_time_of_its_own_no_more() {
+    for message in [plain, with_own_delay] {
+        let bytes = growth(QueueType::Standard, 256, |rig, queue| _ = rig.send(queue, message).unwrap());
+        assert!(bytes < 0.5, "{bytes}");
+    }
+}
+
+#[test]
+fn a_message_in_one_of_many_groups_takes_less_than_two_bytes() {
+    let message = |number: u64| in_own_group(fastrand::Rng::with_seed(number).u64(..500));
+    let bytes = growth(QueueType::Standard, 256, |rig, queue| _ = rig.send(queue, message).unwrap());
+    assert!(bytes < 2.0, "{bytes}");
+}
+
+#[test]
+fn a_fifo_message_with_its_deduplication_id_takes_less_than_four_bytes() {
+    let message =
+        |number| NewMessage { group_id: in_own_group(number % 100).group_id, ..with_own_id(number) };
+    let bytes = growth(QueueType::Fifo, 256, |rig, queue| {
+        assert!(rig.send(queue, message).unwrap().iter().all(|sent| !sent.duplicate));
+        assert!(rig.send_first(queue, message).duplicate);
+    });
+    assert!(bytes < 4.0, "{bytes}");
+}
+
+#[test]
+fn a_message_with_an_idempotency_key_takes_less_than_four_bytes() {
+    let bytes = growth(QueueType::Standard, 100, |rig, queue| {
+        let Rig { store, background, sent, .. } = rig;
+        let send = |number: u64| {
+            store.send(
+                Batch::new(queue, vec![plain(0)], Some(Repeat::IdempotencyKey(number.to_string()))).unwrap(),
+            )
+        };
+        for _ in 0..40 {
+            *sent += 25;
+            finish(background, try_join_all((*sent - 25..*sent).map(send))).unwrap();
+        }
+        assert_eq!(finish(background, send(0)), finish(background, send(0)));
+    });
+    assert!(bytes < 4.0, "{bytes}");
+}
+
+#[test]
+fn a_failure_reason_takes_nothing() {
+    let bytes = growth(QueueType::Standard, 20, |rig, queue| {
+        rig.send(queue, plain).unwrap();
+        rig.fail_all(queue);
+        rig.rest();
+    });
+    assert!(bytes < 1.0, "{bytes}");
+}
+
+#[test]
+fn a_checkpoint_writes_only_what_has_changed() {
+    let mut rig = Rig::new();
+    let queue = rig.queue("default", "jobs", QueueType::Standard);
+    (0..300).for_each(|_| _ = rig.send(&queue, plain).unwrap());
+    rig.checkpoint();
+    rig.receive(&queue, 10).unwrap();
+    let (written, index) =
+        (rig.checkpoint(), finish(&mut rig.background, rig.store.figures()).unwrap().index.unwrap());
+    assert!(index.disk_bytes > 1_500_000 && written < index.disk_bytes / 50, "{written} bytes of {index:?}");
 }
 
 #[test]
 fn past_the_memory_a_failure_still_counts_and_says_that_its_reason_was_not_kept() {
     let mut rig = Rig::new();
     let queue = rig.queue("default", "jobs", QueueType::Standard);
-    (0..20).for_each(|_| _ = rig.send(&queue, plain).unwrap());
-    let mut number = 0;
-    while let handles @ [_, ..] = &rig.receive(&queue, 1000).unwrap()[..] {
-        for some in handles.chunks(50) {
-            let (store, project) = (&rig.store, &queue.project);
-            let release = |&handle| {
-                number += 1;
-                let reason = Some(format!("{number:2000}"));
-                let how = Settlement::Release { reason, delay_seconds: Some(600), counted: true };
-                async move { store.settle(project, &[handle], &how).await }
-            };
-            finish(&mut rig.background, futures_util::future::try_join_all(some.iter().map(release)))
-                .unwrap();
-        }
-    }
+    (0..20).for_each(|_| _ = rig.send(&queue, with_own_key).unwrap());
+    rig.fail_all(&queue);
     rig.check();
     assert_eq!(rig.fill(&queue, plain, "for its queues"), 0);
     let summary = finish(&mut rig.background, rig.store.summarize(&queue, &Filter::default())).unwrap();
     assert!(
         summary.groups[0].last_error.as_ref().unwrap().contains("not kept, because the server was short")
     );
-    assert!(summary.total == 20_000 && summary.groups[0].count < 15_000, "{}", summary.groups[0].count);
+    assert!(summary.total == 20_000 && summary.groups[0].count < 17_000, "{}", summary.groups[0].count);
     rig.wait(600);
     assert_eq!(rig.drain(&queue), 20_000);
 }
@@ -250,30 +349,35 @@ fn a_project_whose_allowance_shrinks_below_its_delayed_messages_can_still_drain_
     let mut rig = Rig::new();
     let queue = rig.queue("default", "jobs", QueueType::Standard);
     (0..20).for_each(|_| _ = rig.send(&queue, plain).unwrap());
-    rig.fill(&queue, with_own_delay, "for its queues");
+    rig.fill(&queue, delayed_with_own_key, "for its queues");
     rig.queue("shop", "jobs", QueueType::Standard);
     assert_eq!(rig.drain(&queue), 20_000);
 }
 
 #[test]
-fn a_receiver_that_delays_every_message_is_stopped_within_the_limit() {
+fn a_receiver_that_keeps_a_claim_on_every_page_is_stopped_within_the_limit() {
     let mut rig = Rig::new();
     let queue = rig.queue("default", "jobs", QueueType::Standard);
-    (0..150).for_each(|_| _ = rig.send(&queue, plain).unwrap());
-    rig.fill(&queue, with_own_delay, "for its queues");
+    (0..600).for_each(|_| _ = rig.send(&queue, plain).unwrap());
+    let mut kept = Vec::new();
     let refusal = loop {
         match rig.receive(&queue, 1000) {
             Ok(handles) => {
-                assert!(!handles.is_empty());
-                for (handle, seconds) in handles.into_iter().zip(1..) {
-                    let how =
-                        Settlement::Release { reason: None, delay_seconds: Some(seconds), counted: false };
-                    rig.settle(&queue, &[handle], &how);
-                }
+                let (first, rest) = handles.split_first().unwrap();
+                let delay_seconds = Some(1 + kept.len() as u32);
+                rig.settle(
+                    &queue,
+                    rest,
+                    &Settlement::Release { reason: None, delay_seconds, counted: false },
+                );
+                kept.push(*first);
             }
             Err(refusal) => break refusal,
         }
     };
-    assert!(refusal.message.contains("claimed or delayed"), "{refusal}");
+    assert!(refusal.message.contains("acknowledged"), "{refusal}");
     rig.check();
+    rig.settle(&queue, &kept, &Settlement::Acknowledge);
+    rig.rest();
+    assert_eq!(rig.receive(&queue, 1000).unwrap().len(), 1000);
 }

@@ -34,6 +34,6 @@ impl Node {
         let is_full = self.last_full.lock().is_some_and(|refused| refused.elapsed() < FULL_FOR);
         let unconverted_bytes =
             if self.database.cipher.has_key() { Some(self.unconverted_bytes().await?) } else { None };
-        Ok(Figures { syncs: self.commits.read(), disk_bytes, is_full, unconverted_bytes })
+        Ok(Figures { syncs: self.commits.read(), disk_bytes, is_full, unconverted_bytes, index: None })
     }
 }

@@ -40,7 +40,10 @@ pub struct Options {
     /// groups, and a thousandth as many are queues or long polls
     #[arg(long, default_value_t = 10_000_000, value_parser = value_parser!(u64).range(1000..=1_000_000_000))]
     pub messages: u64,
-    /// The size of a body, except in `large`
+    /// What `memory` fills a server with. It has a hundredth as many reasons as the others
+    #[arg(long, value_delimiter = ',', default_values_t = Held::value_variants().to_vec(), value_enum)]
+    pub held: Vec<Held>,
+    /// The size of a body, except in `large` and `memory`
     #[arg(long, default_value_t = 256, value_parser = RangedU64ValueParser::<usize>::new().range(1..=1 << 20))]
     pub body_bytes: usize,
     /// How many jobs `jobs` delivers in a run
@@ -132,8 +135,8 @@ pub enum Scenario {
     Polls,
     /// A queue's latency while a huge one is searched, redriven and purged
     Neighbours,
-    /// Memory for each queued message, and the time to restart after kill -9
-    Backlog,
+    /// The memory for each thing that a server holds, and the time to restart after kill -9
+    Memory,
     /// The folder's size after draining all but a scattered few
     Reclaim,
     /// A new server's start time, and what it uses while idle
@@ -160,6 +163,24 @@ pub enum Scenario {
     PostgresNoisyTenant,
     /// On PostgreSQL: cancel
     PostgresCancel,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Held {
+    /// A message in a standard queue
+    Message,
+    /// The same, with one of 1,000 groups and one of three priorities at random
+    FairMessage,
+    /// A message in a FIFO queue with 1,000 groups
+    FifoMessage,
+    /// A message that is due at a random time, in a day or two
+    TimedMessage,
+    /// A FIFO message whose deduplication ID is remembered for a day
+    DedupId,
+    /// A message that was sent by itself, with an idempotency key
+    IdempotencyKey,
+    /// A message with a failure reason of 2 KB
+    Reason,
 }
 
 impl Options {

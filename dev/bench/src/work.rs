@@ -83,6 +83,10 @@ pub struct Work {
     /// On a standard queue: each message has one of so many groups and one of three priorities, both at random.
     pub tenants: Option<u64>,
     pub delay_seconds: u32,
+    /// Each message is due at a random time, in a day or two.
+    pub has_own_times: bool,
+    /// Each send has one, through the native API.
+    pub has_idempotency_keys: bool,
     pub wait_seconds: u32,
     pub credentials: Option<&'static Credentials>,
 }
@@ -99,6 +103,8 @@ impl Work {
             groups: None,
             tenants: None,
             delay_seconds: 0,
+            has_own_times: false,
+            has_idempotency_keys: false,
             wait_seconds: 0,
             credentials: None,
         }

@@ -97,7 +97,8 @@ impl Clients<'_> {
 
     fn repeat_send(&mut self) -> Request {
         let batch = (0..self.model.batches.len()).rev().filter(|&batch| self.model.may_repeat(batch));
-        match batch.into_iter().nth(self.random.usize(..3)) {
+        let reach = if self.random.bool() { 3 } else { 40 };
+        match batch.into_iter().nth(self.random.usize(..reach)) {
             Some(batch) => self.send_batch(batch),
             None => self.acknowledge(),
         }

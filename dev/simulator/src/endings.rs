@@ -124,7 +124,7 @@ impl Run<'_> {
         Ok(())
     }
 
-    /// A flipped bit stops the start, or costs one message in plain view, or lies where it does no harm.
+    /// A flipped bit stops the store, or costs one message in plain view, or lies where it does no harm.
     pub fn suffer_damage(&mut self) -> Result<()> {
         let process = self.start()?;
         self.audit(&process)?;
@@ -144,15 +144,21 @@ impl Run<'_> {
             Ok(process) => {
                 self.work(&process)?;
                 self.rest(&process)?;
-                self.audit(&process)
+                if self.try_audit(&process)? {
+                    return Ok(());
+                }
+                let failure = process.finish(process.store.failure())?;
+                ensure!(
+                    failure.message.contains("`ackq salvage"),
+                    "the store fails with no way on: {failure}"
+                );
             }
-            Err(StorageError::Damaged { .. }) => {
-                self.tally.refused_starts += 1;
-                ensure!(!problems.is_empty(), "a check misses damage that stops the start");
-                self.salvage()
-            }
-            Err(error) => Err(error.into()),
+            Err(StorageError::Damaged { .. }) => {}
+            Err(error) => return Err(error.into()),
         }
+        self.tally.refused_starts += 1;
+        ensure!(!problems.is_empty(), "a check misses damage that stops the store");
+        self.salvage()
     }
 
     fn check(&mut self) -> Result<Report> {

@@ -41,6 +41,8 @@ pub struct Tally {
     pub filtered: u64,
     /// Conversions to a first or a new key that were seen to end.
     pub conversions: u64,
+    /// Pages and blocks of runs that commands have asked for.
+    pub index_reads: u64,
     pub sync_sites: BTreeSet<SyncSite>,
 }
 

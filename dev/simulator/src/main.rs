@@ -18,12 +18,12 @@ fn main() -> anyhow::Result<()> {
         seed += 1;
     }
     let Tally { power_cuts, process_crashes, crashes_in_recovery, io_errors, requests, .. } = tally;
-    let Tally { full_disks, bit_flips, refused_starts, .. } = tally;
+    let Tally { full_disks, bit_flips, refused_starts, index_reads, .. } = tally;
     println!("seeds {first_seed} to {} passed, with {requests} requests", seed.saturating_sub(1));
     println!(
         "{power_cuts} power cuts and {process_crashes} process crashes, {crashes_in_recovery} of them in recovery"
     );
-    println!("{io_errors} failed I/O calls, {full_disks} full disks");
-    println!("{bit_flips} flipped bits, of which {refused_starts} stopped the start and were salvaged");
+    println!("{io_errors} failed I/O calls, {full_disks} full disks, {index_reads} reads of pages and runs");
+    println!("{bit_flips} flipped bits, of which {refused_starts} stopped the store and were salvaged");
     Ok(())
 }

@@ -198,6 +198,18 @@ impl Model {
         *has_key && is_stored && self.horizon < first.sent_after.plus_seconds(limits::IDEMPOTENCY_SECONDS)
     }
 
+    fn audit_replies(&self, items: &[Item]) -> Result<()> {
+        let first_id =
+            |item: &Item| if let Item::Reply { sent, .. } = item { Some(sent[0].message_id) } else { None };
+        let remembered: BTreeSet<_> = items.iter().filter_map(first_id).collect();
+        for (number, batch) in self.batches.iter().enumerate().filter(|(number, _)| self.may_repeat(*number))
+        {
+            let is_kept = batch.reply.as_ref().is_none_or(|reply| remembered.contains(&reply[0].message_id));
+            ensure!(is_kept, "the idempotency key of batch {number} is forgotten");
+        }
+        Ok(())
+    }
+
     pub fn removing(&mut self, messages: Vec<usize>, is_atomic: bool) -> usize {
         messages.iter().for_each(|&number| self.known[number].removals += 1);
         self.requests += 1;
@@ -507,6 +519,7 @@ impl Model {
         ensure!(tags.contains(&contents.tag), "the settings are at change {}, not in {tags:?}", contents.tag);
         ensure!(contents.has_import || !self.is_imported, "an import is lost");
         (self.tag_stored, self.is_imported) = (contents.tag, contents.has_import);
+        self.audit_replies(items)?;
 
         // A batch is judged by those of its messages that nothing else could have taken.
         let is_plain = |known: &Known| {

@@ -112,7 +112,8 @@ impl<'a> Run<'a> {
             disk,
             clock,
             geometry: self.geometry,
-            caps: Caps::default(),
+            // Most lives page out all that they can.
+            caps: Caps { resident_bytes: [0, 0, 0, u64::MAX][self.random.usize(..4)], ..Caps::default() },
             keyring: self.keys.keyring(),
             seed: Some(self.random.u64(..)),
         };
@@ -127,11 +128,13 @@ impl<'a> Run<'a> {
         if self.try_audit(process)? {
             self.work(process)?;
         }
+        let Ok(figures) = process.finish(process.store.figures())? else { return Ok(()) };
+        self.tally.index_reads += figures.index.map_or(0, |index| index.reads);
         self.note_conversion(process)
     }
 
     /// False if a fault got in the way.
-    fn try_audit(&mut self, process: &Process) -> Result<bool> {
+    pub fn try_audit(&mut self, process: &Process) -> Result<bool> {
         let store = &*process.store;
         let (Ok(items), false) = (process.finish(export(store))?, self.has_stopped(process)) else {
             return Ok(false);

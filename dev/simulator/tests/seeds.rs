@@ -22,6 +22,7 @@ fn a_fixed_set_of_seeds_passes_and_meets_every_kind_of_fault() {
         tally.scheduled,
         tally.filtered,
         tally.conversions,
+        tally.index_reads,
     ];
     assert!(kinds.iter().chain(&found).all(|&count| count > 0), "{tally:?}");
 }

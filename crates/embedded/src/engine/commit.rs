@@ -1,5 +1,6 @@
 //! A request's part in group commit: it runs its command, and leads or follows until that is on disk.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use ackq_core::Result;
@@ -18,7 +19,11 @@ const INLINE_WRITE_TIME_MAX: Duration = Duration::from_millis(1);
 
 impl Shared {
     /// Runs `action`, and returns once all that it did or saw is on disk.
-    pub async fn change<T>(&self, need: Need, mut action: impl FnMut(&mut State) -> Result<T>) -> Result<T> {
+    pub async fn change<T>(
+        self: &Arc<Self>,
+        need: Need,
+        mut action: impl FnMut(&mut State) -> Result<T>,
+    ) -> Result<T> {
         let (outcome, frame) = self.admitted(need, |state| Ok((action(state)?, state.mark()))).await?;
         self.stored(frame).await.map(|()| outcome)
     }

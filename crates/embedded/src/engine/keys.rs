@@ -16,7 +16,7 @@ type Found = (Slot, Timestamp, Arc<()>);
 impl Shared {
     pub async fn find_key(self: &Arc<Self>, queue: &Queue, key: &str) -> Result<Message> {
         let key = Key::new(queue, key)?;
-        self.catch_up(queue.id).await;
+        self.catch_up(queue.id).await?;
         let found = self.look(|state| state.rules.find_key(queue.id, key).map(|slot| pinned(slot, state)));
         self.show(queue, found.await?).await
     }
@@ -33,7 +33,7 @@ impl Shared {
         self.show(queue, self.change(Need::Work, reschedule).await?).await
     }
 
-    pub async fn cancel(&self, queue: &Queue, key: &str) -> Result<()> {
+    pub async fn cancel(self: &Arc<Self>, queue: &Queue, key: &str) -> Result<()> {
         let key = Key::new(queue, key)?;
         self.change(Need::Drain, |state| state.rules.cancel(queue.id, key)).await
     }

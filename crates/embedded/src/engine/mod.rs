@@ -8,14 +8,19 @@ mod commit;
 mod feed;
 mod group_commit;
 mod group_depths;
+mod index_reading;
+mod index_use;
 mod keys;
 mod listen;
 mod maintenance;
+mod paging;
 mod preparation;
 mod pressure;
 mod receive;
 pub(crate) mod recovery;
+pub(crate) mod replay;
 mod search;
+mod send;
 mod shared;
 mod space;
 mod state;
@@ -145,7 +150,7 @@ impl EmbeddedStore {
         let new_id = random.next_u64();
         let mut rules = Rules::new(random);
         rules.caps = setup.caps;
-        let Recovered { root, codec, segments, tail } =
+        let Recovered { root, codec, segments, tail, index_use } =
             recovery::recover(&folder, &mut rules, new_id, setup.geometry, setup.keyring)?;
         rules.effects.touched = rules.all_queues().keys().copied().collect();
         let state = State {
@@ -165,6 +170,7 @@ impl EmbeddedStore {
             replay_segment: root.replay_from.segment,
             stale_through: root.stale_through(),
             pin: Arc::default(),
+            lagging: Default::default(),
             allocation: Default::default(),
             wakeups: Default::default(),
             memory_warned_at: None,
@@ -173,8 +179,13 @@ impl EmbeddedStore {
             ended: None,
         };
         let shared = Arc::new(Shared::new(state, folder, codec, WriteHead::new(tail.is_sealed)));
-        let maintenance =
-            Maintenance::new(shared.clone(), root, &segments, shared.with(|state| state.rules.now));
+        let maintenance = Maintenance::new(
+            shared.clone(),
+            root,
+            index_use,
+            &segments,
+            shared.with(|state| state.rules.now),
+        );
         let background =
             Background { writer: Writer(shared.clone()), maintenance, timer: Timer(shared.clone()) };
         Ok((Self { shared, running: Mutex::new(None) }, background))

@@ -6,11 +6,15 @@ use ackq_core::{Message, Queue, Receive, Result, Settlement, Verdicts};
 use tokio::time::{Instant, timeout_at};
 
 use super::bodies;
+use super::paging::ROUNDS_HELD;
 use super::shared::Shared;
 use super::space::Need;
 use super::state::State;
 use super::watch::Waiters;
 use crate::rules::Claim;
+
+/// A receive that has read so many pages takes what it has.
+const PAGES_MAX: u32 = ROUNDS_HELD / 2;
 
 enum Outcome {
     /// The messages may be shown once the frame is synced.
@@ -31,8 +35,12 @@ impl Shared {
         let mut deadline = None;
         let mut turn = Turn { waiters: None, overlap_groups: request.overlap_groups };
         loop {
-            let outcome =
-                self.admitted(Need::Work, |state| try_claim(state, queue, request, !wait.is_zero())).await?;
+            let mut rounds = 0;
+            let claim = |state: &mut State| {
+                rounds += 1;
+                try_claim(state, queue, request, !wait.is_zero(), rounds <= PAGES_MAX)
+            };
+            let outcome = self.admitted(Need::Work, claim).await?;
             turn.waiters = None;
             if let (Some(memory), Outcome::NeedsMemory(_) | Outcome::Nothing(_)) = (&request.memory, &outcome)
             {
@@ -65,11 +73,17 @@ impl Shared {
     }
 }
 
-fn try_claim(state: &mut State, queue: &Queue, request: &Receive, will_wait: bool) -> Result<Outcome> {
-    if state.catch_up(queue.id) {
+fn try_claim(
+    state: &mut State,
+    queue: &Queue,
+    request: &Receive,
+    will_wait: bool,
+    may_fill_up: bool,
+) -> Result<Outcome> {
+    if state.catch_up(queue.id)? {
         return Ok(Outcome::TryAgain);
     }
-    let claim = state.rules.claim(queue.id, request)?;
+    let claim = state.rules.claim(queue.id, request, may_fill_up)?;
     let Some(last_seq) = claim.slots.iter().map(|slot| slot.seq).max() else {
         if let Some(bytes) = claim.bytes_needed {
             // The next long poll is woken too, in case this one gives up.

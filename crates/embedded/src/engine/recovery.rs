@@ -3,11 +3,13 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use ackq_core::{Keyring, Timestamp};
+use ackq_core::Keyring;
 
+use super::index_use::IndexUse;
+use super::replay::Replay;
 use crate::StorageError;
-use crate::log::{Checkpoint, Codec, Folder, Geometry, Name, Reader, Root, Scan, Tail, Tolerance};
-use crate::rules::{Place, Record, Rules};
+use crate::log::{Codec, Folder, Geometry, Name, Reader, Root, Scan, Tail, Tolerance};
+use crate::rules::{PageSize, Rules};
 
 type Result<T> = std::result::Result<T, StorageError>;
 
@@ -19,6 +21,7 @@ pub struct Recovered {
     pub codec: Codec,
     pub segments: BTreeSet<u32>,
     pub tail: Tail,
+    pub index_use: IndexUse,
 }
 
 /// Opens the folder for writing, as a new store if it holds none. It needs no new space.
@@ -53,7 +56,7 @@ pub fn recover(
 
     let (mut root, stale_copy) = Root::read(folder)?;
     let codec = root.codec(folder, keyring)?;
-    let mut tail = load(folder, &root, &codec, &segments, rules, &mut Tolerance::Strict)?;
+    let (mut tail, index_use) = load(folder, &root, &codec, &segments, rules, &mut Tolerance::Strict)?;
     trim(folder, &root, &mut tail)?;
     for &segment in &tail.short {
         folder.open(Name::Segment(segment))?.allocate(root.geometry.segment())?;
@@ -76,7 +79,7 @@ pub fn recover(
     if names.contains(&Name::Unfinished) && names.contains(&Name::Root) {
         folder.remove(Name::Unfinished)?;
     }
-    Ok(Recovered { root, codec, segments, tail })
+    Ok(Recovered { root, codec, segments, tail, index_use })
 }
 
 /// Erases the frames at the log's end that hold nothing of use. A torn one would look like damage once another is
@@ -117,37 +120,43 @@ pub fn load(
     segments: &BTreeSet<u32>,
     rules: &mut Rules,
     tolerance: &mut Tolerance,
-) -> Result<Tail> {
+) -> Result<(Tail, IndexUse)> {
     report_missing_segments(folder, root, segments, tolerance)?;
+    rules.page_size = PageSize::within(root.geometry.segment());
+    let reader = Reader::new(folder.clone(), codec.clone());
+    let mut replay = Replay::new(rules, &reader);
     if let Some(checkpoint) = root.checkpoint {
         // Otherwise each message that was ever hidden would be listed as hidden, which takes far more memory.
         if let Ok(Some((store_id, header))) = folder.first_frame_of(root.replay_from.segment)
             && store_id == root.store_id
         {
-            rules.now = header.time;
+            replay.rules.now = header.time;
         }
-        load_checkpoint(&Reader::new(folder.clone(), codec.clone()), checkpoint, tolerance, |record| {
-            rules.replay(record)
-        })?;
+        replay.checkpoint(checkpoint, tolerance)?;
     }
     let mut scan = Scan { folder, codec, geometry: root.geometry, segments, tolerance };
-    let mut caught_up_at = rules.memory_bytes();
+    let mut caught_up_at = replay.rules.memory_bytes();
     let tail = scan.run(root.replay_from, |time, records| {
+        let rules = &mut *replay.rules;
         if rules.memory_bytes() > caught_up_at + (caught_up_at / 8).max(CATCH_UP_BYTES_MIN) {
             rules.catch_up_in_replay();
             caught_up_at = rules.memory_bytes();
         }
-        replay_frame(rules, time, records, Rules::replay)
+        replay.frame(time, records)
     })?;
+    replay.report(tolerance)?;
+    let index_use = replay.index_use;
     if let Some(checkpoint) = root.checkpoint.filter(|checkpoint| tail.end.frame <= checkpoint.last_frame) {
         let what = format!("the log ends here, before frame {}, which was synced", checkpoint.last_frame);
         tolerance.report(folder.damaged(Name::Segment(tail.end.segment), tail.end.offset, what))?;
     }
     rules.abandon_import();
-    for &segment in rules.disk_use().segments.keys().filter(|segment| !segments.contains(segment)) {
+    let needed: BTreeSet<_> =
+        rules.disk_use().segments.keys().chain(index_use.segments.keys()).copied().collect();
+    for &segment in needed.difference(segments) {
         tolerance.report(folder.missing(Name::Segment(segment)))?;
     }
-    Ok(tail)
+    Ok((tail, index_use))
 }
 
 /// From the checkpoint's segment on, the numbers have no gap.
@@ -167,43 +176,6 @@ pub fn report_missing_segments(
     }
     if expected == first && root.generation > 0 {
         tolerance.report(folder.missing(Name::Segment(first)))?;
-    }
-    Ok(())
-}
-
-/// Says whether all of the records were understood.
-pub fn replay_frame(
-    rules: &mut Rules,
-    time: Timestamp,
-    records: &[u8],
-    replay: impl Fn(&mut Rules, Record),
-) -> bool {
-    rules.now = rules.now.max(time);
-    Record::decode_all(records).all(|record| record.map(|record| replay(rules, record)).is_ok())
-}
-
-pub fn load_checkpoint(
-    reader: &Reader,
-    checkpoint: Checkpoint,
-    tolerance: &mut Tolerance,
-    mut replay: impl FnMut(Record),
-) -> Result<()> {
-    let read = |place: Place| reader.read(&[place])?.swap_remove(0);
-    let not_understood = |place| reader.damaged(place, "of the checkpoint cannot be understood");
-    let directory = read(checkpoint.directory).and_then(|bytes| {
-        postcard::from_bytes::<Vec<Place>>(&bytes).map_err(|_| not_understood(checkpoint.directory))
-    });
-    let pieces = match directory {
-        Ok(pieces) => pieces,
-        Err(damage) => return tolerance.report(damage),
-    };
-    for place in pieces {
-        let loaded = read(place).and_then(|bytes| {
-            Record::decode_all(&bytes)
-                .try_for_each(|record| record.map(&mut replay))
-                .map_err(|_| not_understood(place))
-        });
-        loaded.or_else(|damage| tolerance.report(damage))?;
     }
     Ok(())
 }

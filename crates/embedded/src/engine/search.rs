@@ -10,9 +10,9 @@ use super::bodies;
 use super::shared::Shared;
 use super::space::Need;
 use crate::log::Content;
-use crate::rules::{Chunk, Slot, hash_of_group};
+use crate::rules::{Portion, Slot, hash_of_group};
 
-const PAGE_CHUNKS: usize = 16;
+const PAGE_PORTIONS: usize = 16;
 const PAGE_BYTES: usize = 2 << 20;
 
 pub struct Search {
@@ -32,7 +32,7 @@ pub struct Search {
 /// The part of the queue that the next page is of.
 struct Stretch {
     /// Each with the first `seq` past it.
-    chunks: Vec<(Chunk, u64)>,
+    portions: Vec<(Portion, u64)>,
     now: Timestamp,
     /// Its bodies are on disk once this is. A message that replaced another by its key is newer than its `seq`.
     frame: u64,
@@ -93,17 +93,16 @@ impl Search {
         }
         shared.with(|state| {
             let backlog = &state.rules.queue(self.queue)?.backlog;
-            let chunks = backlog.slots.chunks_from(self.seqs.start).take(PAGE_CHUNKS);
-            let chunks = chunks.map(|(chunk, end)| (chunk.clone(), end)).collect();
+            let portions = backlog.portions_from(self.seqs.start).take(PAGE_PORTIONS).collect();
             let frame = if backlog.states.keys.messages() > 0 { state.flush() } else { 0 };
-            self.stretch = Some(Stretch { chunks, now: state.rules.now, frame, _pin: state.pin.clone() });
+            self.stretch = Some(Stretch { portions, now: state.rules.now, frame, _pin: state.pin.clone() });
             Ok(frame)
         })
     }
 
     /// Up to `most` further hits, or none if the prepared stretch has none. May wait for the disk.
     pub fn page(&mut self, shared: &Shared, most: usize) -> Result<Vec<Hit>> {
-        let Some(Stretch { chunks, now, _pin, .. }) = self.stretch.take() else { return Ok(Vec::new()) };
+        let Some(Stretch { portions, now, _pin, .. }) = self.stretch.take() else { return Ok(Vec::new()) };
         let most = most.min(self.left.try_into().unwrap_or(usize::MAX));
         let Filter { id, group, contains, .. } = &self.filter;
         let tests_content = !id.is_empty() || group.is_some() || contains.is_some();
@@ -116,9 +115,10 @@ impl Search {
         self.bodies_max = slots_max.saturating_mul(2);
 
         let (mut slots, mut bytes) = (Vec::new(), 0);
-        let mut end = chunks.get(PAGE_CHUNKS - 1).map_or(self.seqs.end, |(_, end)| self.seqs.end.min(*end));
-        for (chunk, _) in &chunks {
-            chunk.for_each(|slot| {
+        let mut end =
+            portions.get(PAGE_PORTIONS - 1).map_or(self.seqs.end, |(_, end)| self.seqs.end.min(*end));
+        for (portion, portion_end) in &portions {
+            let visited = shared.reader.for_each_slot(portion, |slot| {
                 if (self.seqs.start..end).contains(&slot.seq)
                     && may_be_in_group(slot)
                     && self.slot_passes(slot, now)
@@ -131,6 +131,10 @@ impl Search {
                     }
                 }
             });
+            visited.map_err(|error| shared.unreadable(error))?;
+            if end <= *portion_end {
+                break;
+            }
         }
         let mut contents =
             if reads { shared.read_contents(self.queue, &slots)? } else { Vec::new() }.into_iter();
@@ -193,9 +197,9 @@ impl Search {
 
 impl Shared {
     /// A search of the messages that are in the queue now.
-    pub async fn search(&self, queue: QueueId, filter: &Filter, first_seq: u64) -> Result<Search> {
+    pub async fn search(self: &Arc<Self>, queue: QueueId, filter: &Filter, first_seq: u64) -> Result<Search> {
         filter.check()?;
-        self.catch_up(queue).await;
+        self.catch_up(queue).await?;
         let end_seq = self.look(|state| Ok(state.rules.queue(queue)?.next_seq)).await?;
         Ok(Search::new(queue, filter.clone(), first_seq..end_seq))
     }
@@ -229,7 +233,7 @@ impl Shared {
 
     pub async fn purge(self: &Arc<Self>, queue: QueueId, filter: &Filter) -> Result<u64> {
         if filter.is_everything_so_far() {
-            self.catch_up(queue).await;
+            self.catch_up(queue).await?;
             let whole = self.change(Need::Drain, |state| {
                 let all = 0..state.rules.queue(queue)?.next_seq;
                 (filter.bound(all.clone()) == all).then(|| state.rules.purge(queue)).transpose()
@@ -253,7 +257,7 @@ impl Shared {
     pub async fn start_redrive(self: &Arc<Self>, queue: QueueId, plan: RedrivePlan) -> Result<Redrive> {
         self.admitted(Need::Work, |state| state.rules.check_redrive(queue, &plan)).await?;
         let (seqs, total) = if plan.filter.is_everything() && !plan.copy {
-            self.catch_up(queue).await;
+            self.catch_up(queue).await?;
             self.look(|state| {
                 state
                     .rules

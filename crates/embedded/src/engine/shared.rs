@@ -5,10 +5,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Poll, Waker};
 use std::time::{Duration, Instant};
 
-use ackq_core::{Error, ErrorCode, Histogram, QueueId, Result};
+use ackq_core::{Error, ErrorCode, Histogram, Result};
 use tokio::sync::{Notify, SetOnce};
 
 use super::group_commit::GroupCommit;
+use super::paging::Hold;
 use super::space::Need;
 use super::state::{State, WriterState};
 use super::sync::{AtomicU64, Condvar, Mutex, MutexGuard, now};
@@ -22,7 +23,7 @@ const STALL: Duration = Duration::from_secs(1);
 pub struct Shared {
     state: Mutex<State>,
     pub folder: Folder,
-    pub reader: Reader,
+    pub reader: Arc<Reader>,
     pub codec: Codec,
     pub geometry: Geometry,
     pub has_had_policy: Arc<AtomicBool>,
@@ -37,6 +38,8 @@ pub struct Shared {
     pub group_commit: GroupCommit,
     /// How long frames have taken to write and sync.
     pub syncs: Histogram,
+    /// How many pages and blocks of runs commands have read.
+    pub index_reads: std::sync::atomic::AtomicU64,
     /// When the write that is under way began.
     pub writing_since: Mutex<Option<Instant>>,
     /// The segment that the writer is in. Whoever holds this keeps it from entering another.
@@ -52,8 +55,9 @@ impl Shared {
             head: Mutex::new(head),
             group_commit: GroupCommit::default(),
             syncs: Histogram::default(),
+            index_reads: Default::default(),
             writing_since: Mutex::default(),
-            reader: Reader::new(folder.clone(), codec.clone()),
+            reader: Arc::new(Reader::new(folder.clone(), codec.clone())),
             folder,
             codec,
             geometry: state.geometry,
@@ -111,27 +115,21 @@ impl Shared {
         outcome
     }
 
-    /// Runs `action` once the log has room for it.
+    /// Runs `action` once the log has room for it, and again each time that it asks for pages.
     pub async fn admitted<T>(
-        &self,
+        self: &Arc<Self>,
         need: Need,
         mut action: impl FnMut(&mut State) -> Result<T>,
     ) -> Result<T> {
+        let mut hold = Hold::default();
         loop {
             let room = self.room.notified();
-            if let Some(outcome) =
-                self.with(|state| state.admits(need)?.then(|| action(state)).transpose())?
-            {
-                return Ok(outcome);
+            match self.attempt(|state| state.admits(need)?.then(|| action(state)).transpose()) {
+                Ok(Ok(Some(outcome))) => return Ok(outcome),
+                Ok(Ok(None)) => room.await,
+                Ok(Err(error)) => return Err(error),
+                Err(missing) => Box::pin(self.page_in(missing, &mut hold)).await?,
             }
-            room.await;
-        }
-    }
-
-    /// Lets time take its course in a queue, a little at a time.
-    pub async fn catch_up(&self, id: QueueId) {
-        while self.with(|state| state.catch_up(id)) {
-            tokio::task::yield_now().await;
         }
     }
 
@@ -194,10 +192,21 @@ impl Shared {
 
     /// Memory is now ahead of the disk, and a second sync could succeed without having written anything.
     pub fn fail(&self, cause: impl std::fmt::Display) {
-        let text = format!(
-            "the store has stopped: {cause}. Nothing that it accepted is lost; start the server again"
-        );
-        let failure = Error::new(ErrorCode::Unavailable, text);
+        self.stop(format_args!("{cause}. Nothing that it accepted is lost; start the server again"));
+    }
+
+    pub fn fail_through(&self, error: &StorageError) {
+        let StorageError::Damaged { .. } = error else { return self.fail(error) };
+        let folder = self.folder.0.path("");
+        let folder = folder.display();
+        self.stop(format_args!(
+            "{error}. `ackq check {folder}` lists all the damage, and `ackq salvage {folder} --to NEW_DIR` copies what \
+             is readable to a new store"
+        ));
+    }
+
+    fn stop(&self, why: std::fmt::Arguments<'_>) {
+        let failure = Error::new(ErrorCode::Unavailable, format!("the store has stopped: {why}"));
         if self.failure.set(failure.clone()).is_ok() {
             self.end(failure);
             std::mem::take(&mut *self.awaiting_sync.lock()).into_iter().for_each(|(_, waker)| waker.wake());

@@ -1,5 +1,6 @@
 //! Everything behind the store's one lock. Nothing here does I/O or waits.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use ackq_core::{Admitted, Batch, Error, ErrorCode, ProjectName, QueueId, Result, Timestamp};
@@ -35,6 +36,8 @@ pub struct State {
     pub stale_through: u32,
     /// Held by whoever reads bodies outside the lock. A segment is not reused while one that may point into it is.
     pub pin: Arc<()>,
+    /// Queues that need pages to catch up with the time, which the maintenance thread reads for them.
+    pub lagging: BTreeSet<QueueId>,
     pub allocation: Allocation,
     pub wakeups: Wakeups,
     pub memory_warned_at: Option<Timestamp>,
@@ -163,6 +166,7 @@ impl State {
     /// Carries out what the rules have left behind: logs their records and tells those who wait.
     pub fn commit(&mut self) {
         let effects = &mut self.rules.effects;
+        effects.wanted.clear();
         if !effects.records.is_empty() {
             self.log_buffer.append_records(&effects.records);
             effects.records.clear();
@@ -183,7 +187,10 @@ impl State {
                 let blocked = due <= self.rules.now && !self.may_maintain();
                 if blocked { self.rules.now.plus_seconds(1) } else { due }
             });
-            self.watches.review(queue, self.log_buffer.last_frame(), self.synced, next_expiry);
+            let due = self.watches.review(queue, self.log_buffer.last_frame(), self.synced, next_expiry);
+            if let Some(due) = due.filter(|_| !self.lagging.contains(&id)) {
+                self.watches.schedule(id, due);
+            }
         }
     }
 
@@ -193,15 +200,28 @@ impl State {
     }
 
     /// Brings a queue some way up to the present, and says whether there may be more to do.
-    pub fn catch_up(&mut self, id: QueueId) -> bool {
-        self.rules.wake_due(id)
-            || (self.rules.has_expired(id) && self.may_maintain() && self.rules.expire_some(id))
+    pub fn catch_up(&mut self, id: QueueId) -> Result<bool> {
+        if self.rules.wake_due(id) {
+            return Ok(true);
+        }
+        self.rules.require_due(id)?;
+        Ok(self.rules.has_expired(id) && self.may_maintain() && self.rules.expire_some(id)?)
+    }
+
+    /// The same for a caller that reads no pages.
+    pub fn catch_up_or_lag(&mut self, id: QueueId) -> bool {
+        self.catch_up(id).unwrap_or_else(|_| {
+            self.rules.effects.wanted.clear();
+            self.lagging.insert(id);
+            self.wakeups.maintenance_has_work = true;
+            true
+        })
     }
 
     /// Attends to one queue whose time has come, if there is one.
     pub fn tick(&mut self) -> bool {
         let Some(id) = self.watches.take_due(self.rules.now) else { return false };
-        self.catch_up(id);
+        self.catch_up_or_lag(id);
         self.rules.evict_some(id);
         true
     }

@@ -53,19 +53,19 @@ impl Store for EmbeddedStore {
         let queues = self.shared.lock().rules.list(project, listing);
         let mut listed = Vec::with_capacity(queues.len());
         for queue in queues {
-            self.shared.catch_up(queue.id).await;
+            self.shared.catch_up(queue.id).await?;
             listed.extend(self.shared.with(|state| state.rules.stats(queue.id)).map(|stats| (queue, stats)));
         }
         self.shared.look(|_| Ok(listed)).await
     }
 
     async fn stats(&self, queue: &Queue) -> Result<QueueStats> {
-        self.shared.catch_up(queue.id).await;
+        self.shared.catch_up(queue.id).await?;
         self.shared.look(|state| state.rules.stats(queue.id)).await
     }
 
     async fn update_queue(&self, queue: &Queue, settings: Settings) -> Result<Arc<Queue>> {
-        self.shared.catch_up(queue.id).await;
+        self.shared.catch_up(queue.id).await?;
         let update = |state: &mut State| {
             if settings.text_bytes() > queue.settings.text_bytes() {
                 state.rules.check_memory(&queue.project, Growth::Work)?;
@@ -106,19 +106,8 @@ impl Store for EmbeddedStore {
         self.shared.listen(queue)
     }
 
-    async fn send(&self, mut batch: Batch) -> Result<Vec<Sent>> {
-        let need = self.shared.prepare_send(&mut batch)?;
-        let send = |State { rules, log_buffer, .. }: &mut State| {
-            rules.send(&batch, |id, message| log_buffer.append_message(id, message))
-        };
-        match self.shared.change(need, send).await {
-            // A repeat stores nothing, and its sender must not be told that the batch was refused.
-            Err(refusal) if matches!(refusal.code, ErrorCode::StorageFull | ErrorCode::Frozen) => {
-                self.shared.with(|state| state.relieve_memory(batch.queue()));
-                self.shared.look(|state| state.rules.earlier_reply(&batch)?.ok_or(refusal)).await
-            }
-            outcome => outcome,
-        }
+    async fn send(&self, batch: Batch) -> Result<Vec<Sent>> {
+        self.shared.send(batch).await
     }
 
     async fn receive(&self, queue: &Queue, request: &Receive) -> Result<Vec<Message>> {
@@ -262,6 +251,10 @@ impl Store for EmbeddedStore {
                     disk_bytes: segments.len() as u64 * size,
                     unconverted_bytes: shared.codec.keyring.is_some().then_some(stale * size),
                     is_full,
+                    index: Some(IndexFigures {
+                        disk_bytes: state.rules.stored_index_bytes(),
+                        reads: shared.index_reads.load(Ordering::Relaxed),
+                    }),
                 })
             })
             .await

@@ -1,4 +1,4 @@
-//! Does what the time alone calls for. It is apart from the maintenance thread, so that it never waits for the disk.
+//! Does what the time alone calls for. It is apart from the maintenance thread, so that it waits for no sync.
 
 use std::sync::Arc;
 
@@ -45,7 +45,14 @@ impl Timer {
         // Outside the lock, since it may read a time zone's file.
         let mut firing = schedule.fire(&queue, now, is_key_waiting);
         let need = firing.batch.as_mut().map_or(Ok(Need::Work), |batch| self.0.prepare_send(batch));
+        let Ok(recall) = firing.batch.as_ref().map(|batch| self.0.recall(batch)).transpose() else {
+            return otherwise(Progress::AwaitsRoom);
+        };
+        let recall = recall.unwrap_or_default();
         self.0.with(|state| {
+            if firing.batch.as_ref().is_some_and(|batch| !state.rules.is_current(batch, &recall)) {
+                return Progress::Made;
+            }
             let mut has_room = need.and_then(|need| state.admits(need));
             if let Err(refusal) = &has_room {
                 firing = schedule.refused(refusal, now);
@@ -55,7 +62,9 @@ impl Timer {
                 return otherwise(Progress::AwaitsRoom);
             }
             let State { rules, log_buffer, .. } = state;
-            rules.fire(queue.id, &schedule, firing, |id, message| log_buffer.append_message(id, message));
+            rules.fire(queue.id, &schedule, firing, &recall, |id, message| {
+                log_buffer.append_message(id, message)
+            });
             state.flush();
             Progress::Made
         })

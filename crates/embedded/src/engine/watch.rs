@@ -55,8 +55,15 @@ impl Watches {
         arrivals.filter(|(first_seq, _)| *first_seq <= seq).map(|(_, frame)| *frame).next().unwrap_or(0)
     }
 
-    /// Takes in a change to a queue that was logged no later than `frame`.
-    pub fn review(&mut self, queue: &QueueState, frame: u64, synced: u64, next_expiry: Option<Timestamp>) {
+    /// Takes in a change to a queue that was logged no later than `frame`. Says when it needs attention, if that is
+    /// sooner than scheduled.
+    pub fn review(
+        &mut self,
+        queue: &QueueState,
+        frame: u64,
+        synced: u64,
+        next_expiry: Option<Timestamp>,
+    ) -> Option<Timestamp> {
         let id = queue.definition.id;
         if queue.definition.is_broadcast()
             && let Some(feed) = self.feeds.get(&id)
@@ -76,14 +83,16 @@ impl Watches {
             for overlap_groups in [false, true].into_iter().filter(|&overlap| queue.can_serve(overlap)) {
                 waiters.line(overlap_groups).notify_one();
             }
-            due = due.into_iter().chain(queue.backlog.states.next_visible_at()).min();
+            due = due.into_iter().chain(queue.backlog.next_visible_at()).min();
         }
-        if let Some(due) = due.filter(|&due| watch.scheduled.is_none_or(|scheduled| due < scheduled)) {
-            if let Some(later) = watch.scheduled.replace(due) {
-                self.schedule.remove(&(later, id));
-            }
-            self.schedule.insert((due, id));
+        due.filter(|&due| watch.scheduled.is_none_or(|scheduled| due < scheduled))
+    }
+
+    pub fn schedule(&mut self, id: QueueId, due: Timestamp) {
+        if let Some(later) = self.watches.entry(id).or_default().scheduled.replace(due) {
+            self.schedule.remove(&(later, id));
         }
+        self.schedule.insert((due, id));
     }
 
     pub fn remove(&mut self, id: QueueId) {

@@ -8,7 +8,7 @@ use crate::engine::recovery::{load, segment_numbers};
 use crate::engine::transfer::{Part, parts};
 use crate::log::{Disk, Folder, Name, Reader, Root, Tolerance};
 
-/// Reads all that a start would read, and every stored message's body.
+/// Reads all that a start would read, the rest of the index, and every stored message's body.
 pub fn check(folder: &Path, keyring: Option<Arc<Keyring>>) -> Result<Report> {
     let (disk, _lock) = open_stopped(folder)?;
     check_disk(disk, keyring)
@@ -23,7 +23,7 @@ pub fn check_disk(disk: Arc<dyn Disk>, keyring: Option<Arc<Keyring>>) -> Result<
         return Ok(report);
     };
     let (codec, mut rules) = (root.codec(&folder, keyring)?, new_rules());
-    let tail = load(&folder, &root, &codec, &segments, &mut rules, &mut tolerance)?;
+    let (tail, _) = load(&folder, &root, &codec, &segments, &mut rules, &mut tolerance)?;
     report.add(tolerance.into_found());
     if let Some(torn) = tail.torn {
         let path = folder.path(Name::Segment(torn.segment));
@@ -40,11 +40,13 @@ pub fn check_disk(disk: Arc<dyn Disk>, keyring: Option<Arc<Keyring>>) -> Result<
         );
     }
 
-    let (reader, snapshot) = (Reader::new(folder, codec), rules.visible_snapshot(None));
+    let (reader, snapshot) = (Arc::new(Reader::new(folder, codec)), rules.visible_snapshot(None));
     report.queues = snapshot.queues.len() as u64;
-    for part in parts(snapshot) {
-        if let Part::Messages(queue, slots) = part {
-            report.read(&reader, &queue, &slots)?;
+    for part in parts(snapshot, reader.clone()) {
+        match part {
+            Ok(Part::Items(_)) => {}
+            Ok(Part::Messages(queue, slots)) => _ = report.read(&reader, &queue, &slots)?,
+            Err(error) => report.add_if_damage(error)?,
         }
     }
     Ok(report)

@@ -42,6 +42,12 @@ impl Report {
         self.problems.extend(damage.into_iter().map(|damage| Problem { damage, message: None }));
     }
 
+    fn add_if_damage(&mut self, error: StorageError) -> Result<()> {
+        let StorageError::Damaged { .. } = error else { return Err(error) };
+        self.add([error]);
+        Ok(())
+    }
+
     /// Reads the bodies of one queue's slots, and lists those that are damaged.
     fn read(
         &mut self,

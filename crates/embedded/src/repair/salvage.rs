@@ -12,10 +12,11 @@ use parking_lot::Mutex;
 
 use super::{Report, Result, list_store, new_rules, open_stopped};
 use crate::engine::bodies::stored_message;
-use crate::engine::recovery::{load_checkpoint, replay_frame, report_missing_segments, segment_numbers};
+use crate::engine::recovery::{report_missing_segments, segment_numbers};
+use crate::engine::replay::Replay;
 use crate::engine::transfer::{Part, parts};
 use crate::log::{Codec, Disk, Folder, Geometry, Position, Reader, Root, Scan, Tolerance, find_messages};
-use crate::rules::{Place, Record, Rules, Slot};
+use crate::rules::{PageSize, Place, Record, Rules, Slot};
 use crate::{EmbeddedStore, StorageError};
 
 /// A body lies at most so many segments before the record that speaks of it.
@@ -58,11 +59,14 @@ impl Rebuilt {
 
     async fn copy_to(self, to: &dyn Store) -> ackq_core::Result<Report> {
         let Self { rules, reader, report } = self;
-        let report = Arc::new(Mutex::new(report));
+        let (report, reader) = (Arc::new(Mutex::new(report)), Arc::new(reader));
         let reporting = report.clone();
-        let items = parts(rules.visible_snapshot(None)).flat_map(move |part| match part {
-            Part::Items(items) => items.into_iter().map(Ok).collect(),
-            Part::Messages(queue, slots) => match reporting.lock().read(&reader, &queue, &slots) {
+        let items = parts(rules.visible_snapshot(None), reader.clone()).flat_map(move |part| match part {
+            Ok(Part::Items(items)) => items.into_iter().map(Ok).collect(),
+            Err(error) => {
+                Vec::from_iter(reporting.lock().add_if_damage(error).err().map(|cause| Err(cause.into())))
+            }
+            Ok(Part::Messages(queue, slots)) => match reporting.lock().read(&reader, &queue, &slots) {
                 Ok(contents) => (slots.iter().zip(contents).filter(|(_, content)| content.is_some()))
                     .map(|(slot, content)| Ok(Item::Message(Box::new(stored_message(slot, content)))))
                     .collect(),
@@ -82,13 +86,14 @@ fn rebuild(folder: &Folder, keyring: Option<Arc<Keyring>>, report: &mut Report) 
     let root = root.map_or_else(|| guess_root(folder, &segments), Ok)?;
     let codec = &root.codec(folder, keyring)?;
     let reader = Reader::new(folder.clone(), codec.clone());
+    rules.page_size = PageSize::within(root.geometry.segment());
 
     if let Some(checkpoint) = root.checkpoint {
         let before = tolerance.found();
-        load_checkpoint(&reader, checkpoint, &mut tolerance, |record| rules.replay_salvaging(record))?;
+        Replay::salvaging(&mut rules, &reader).checkpoint(checkpoint, &mut tolerance)?;
         is_whole = tolerance.found() == before;
         if !is_whole {
-            add_from_older_log(folder, &root, codec, &segments, &mut rules)?;
+            add_from_older_log(folder, &root, codec, &segments, &reader, &mut rules)?;
         }
     }
     if !is_whole {
@@ -98,11 +103,10 @@ fn rebuild(folder: &Folder, keyring: Option<Arc<Keyring>>, report: &mut Report) 
     }
 
     report_missing_segments(folder, &root, &segments, &mut tolerance)?;
+    let mut replay = Replay::salvaging(&mut rules, &reader);
     let tail =
         Scan { folder, codec, geometry: root.geometry, segments: &segments, tolerance: &mut tolerance }
-            .run(root.replay_from, |time, records| {
-                replay_frame(&mut rules, time, records, Rules::replay_salvaging)
-            })?;
+            .run(root.replay_from, |time, records| replay.frame(time, records))?;
     if !tail.holes.is_empty() {
         report.notes.push("acknowledgements and changes of settings in a damaged frame are undone".into());
         // The record that finished an import may be among the lost.
@@ -151,16 +155,16 @@ fn add_from_older_log(
     root: &Root,
     codec: &Codec,
     segments: &BTreeSet<u32>,
+    reader: &Reader,
     rules: &mut Rules,
 ) -> Result<()> {
     let mut older = new_rules();
     let segments = segments.range(..=root.replay_from.segment).copied().collect();
     // Freed segments leave gaps here by design, so what this scan finds is not worth reporting.
     let tolerance = &mut Tolerance::Listing(Vec::new());
+    let mut replay = Replay::salvaging(&mut older, reader);
     Scan { folder, codec, geometry: root.geometry, segments: &segments, tolerance }
-        .run(Position { segment: 0, offset: 0, frame: 0 }, |time, records| {
-            replay_frame(&mut older, time, records, Rules::replay_salvaging)
-        })?;
+        .run(Position { segment: 0, offset: 0, frame: 0 }, |time, records| replay.frame(time, records))?;
     let known = places_in(rules);
     // That a shared body is known in one queue says nothing of its copies in others.
     let is_wanted = |slot: &Slot| {
@@ -205,8 +209,8 @@ fn strays(
 
 fn places_in(rules: &Rules) -> HashSet<Place> {
     let mut places = HashSet::new();
-    for chunk in rules.snapshot().queues.iter().flat_map(|queue| &queue.chunks) {
-        chunk.for_each(|slot| _ = places.insert(slot.place));
+    for queue in rules.snapshot().queues {
+        queue.for_each_resident(|slot| _ = places.insert(slot.place));
     }
     places
 }

@@ -14,7 +14,8 @@ use ackq_core::{
 
 use super::backlog::Backlog;
 use super::disk_use::DiskUse;
-use super::idempotency::{Idempotency, IdempotencyUse};
+use super::idempotency::{Idempotency, IdempotencyUse, Table};
+use super::page::PageSummary;
 use super::projects::{Footprint, LedgerPlace};
 use super::record::{Record, RedriveTask, Share};
 use super::schedules::Schedules;
@@ -113,6 +114,16 @@ impl Rules {
                 self.keep_schedule(queue, schedule.name.clone(), Some(schedule))
             }
             Record::Unscheduled { queue, name } => self.keep_schedule(queue, name, None),
+            Record::Paged { queue, summary, .. } => {
+                self.change(queue, |queue, total| queue.add_page(summary, total));
+            }
+            Record::Laned { queue, lane, pages } => {
+                if pages.max().is_some_and(|last| self.page_size.is_possible(last)) {
+                    self.change(queue, |queue, _| queue.backlog.add_lane(lane, pages));
+                }
+            }
+            // Recovery reads the parts, and gives them to `Rules::replace_runs`.
+            Record::Remembered { .. } => {}
         }
     }
 
@@ -172,7 +183,7 @@ impl Rules {
             });
         } else {
             let (backlog, idempotency, redrives) =
-                (Backlog::new(definition.is_fifo()), Idempotency::default(), VecDeque::new());
+                (Backlog::new(definition.is_fifo(), self.page_size), Idempotency::default(), VecDeque::new());
             let mut queue = QueueState {
                 ledger,
                 footprint: Footprint::default(),
@@ -226,12 +237,14 @@ impl Rules {
 
     fn clear(&mut self, id: QueueId) {
         let fifo = self.queues.get(&id).is_some_and(|queue| queue.definition.is_fifo());
-        let (mut backlog, mut dedup) = (Backlog::new(fifo), Default::default());
+        let (mut backlog, mut dedup) = (Backlog::new(fifo, self.page_size), Default::default());
         self.change(id, |queue, total| {
             mem::swap(&mut backlog, &mut queue.backlog);
             total.subtract_all(&backlog.disk_use);
         });
-        self.change_idempotency(id, |idempotency| mem::swap(&mut dedup, &mut idempotency.dedup));
+        self.change_idempotency(id, |idempotency| {
+            dedup = (mem::take(&mut idempotency.dedup), mem::take(idempotency.runs_mut(Table::Dedup)));
+        });
         self.effects.garbage.push(Box::new((backlog, dedup)));
     }
 
@@ -295,6 +308,19 @@ impl QueueState {
                 self.backlog.insert(slots, now, total);
             }
             _ => slots.into_iter().for_each(|slot| self.put(slot, now, total)),
+        }
+    }
+
+    /// Only a forged checkpoint lists a page twice, or one that cannot be.
+    fn add_page(&mut self, summary: Arc<PageSummary>, total: &mut DiskUse) {
+        let Backlog { pages, slots, .. } = &self.backlog;
+        if !pages.size.is_possible(summary.number) || summary.annotations_bytes > summary.index_bytes {
+            return;
+        }
+        let seqs = pages.size.seqs(summary.number);
+        if pages.summary(summary.number).is_none() && slots.copy(seqs.clone()).is_empty() {
+            self.next_seq = self.next_seq.max(seqs.end);
+            self.backlog.add_page(summary, total);
         }
     }
 

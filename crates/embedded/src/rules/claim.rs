@@ -3,6 +3,7 @@ use ackq_core::*;
 use rand::RngExt;
 
 use super::expiring_map::Entry;
+use super::footprint::Growth;
 use super::idempotency::Attempt;
 use super::order::Order;
 use super::record::{Hiding, Move, Record};
@@ -48,8 +49,9 @@ impl QueueState {
 }
 
 impl Rules {
-    /// The queue must have caught up with the time.
-    pub fn claim(&mut self, id: QueueId, request: &Receive) -> Result<Claim> {
+    /// The queue must have caught up with the time. Unless it `may_fill_up`, it asks for a page only if it would
+    /// otherwise take nothing.
+    pub fn claim(&mut self, id: QueueId, request: &Receive, may_fill_up: bool) -> Result<Claim> {
         let (queue, now) = (self.queue(id)?, self.now);
         let (definition, ledger) = (&queue.definition, queue.ledger);
         definition.check_can_be_received_from()?;
@@ -77,7 +79,16 @@ impl Rules {
         let most = self.room_in_flight(ledger, id, wanted)?;
         let attempts_max = last_attempt.map(|(count, _)| count);
         self.check_memory_to_claim(ledger, id)?;
-        let Choice { mut seqs, sizes, dead } = self.queue_mut(id)?.choose(most, request, attempts_max);
+        let Choice { mut seqs, sizes, dead, stand_in } =
+            self.queue_mut(id)?.choose(most, request, attempts_max);
+        if let Some(seq) = stand_in {
+            if seqs.is_empty() && dead.is_empty() {
+                self.check_memory_to_page_in(id)?;
+                self.require_in(id, &[seq])?;
+            } else if may_fill_up && self.check_ledger_memory(&self.ledgers[ledger], Growth::Work).is_ok() {
+                self.require_in(id, &[seq])?;
+            }
+        }
         match affordable(request, &sizes) {
             Ok(count) => seqs.truncate(count),
             Err(needs_memory) => return Ok(needs_memory),
@@ -145,6 +156,8 @@ struct Choice {
     sizes: Vec<u64>,
     /// Those met on the way that have no attempt left.
     dead: Vec<u64>,
+    /// The one that it stopped at.
+    stand_in: Option<u64>,
 }
 
 fn received_bytes(slot: &Slot, request: &Receive) -> u64 {
@@ -192,11 +205,14 @@ fn choose(
     attempts_max: Option<u32>,
 ) -> Choice {
     let (seqs, sizes) = (Vec::with_capacity(most), Vec::with_capacity(most));
-    let (mut choice, mut bytes) = (Choice { seqs, sizes, dead: Vec::new() }, 0);
+    let (mut choice, mut bytes) = (Choice { seqs, sizes, dead: Vec::new(), stand_in: None }, 0);
     let mut last = None;
     while let Some(seq) = next(choice.seqs.last() == last.as_ref()) {
         last = Some(seq);
-        let Some(slot) = slots.get(seq) else { continue };
+        let Some(slot) = slots.get(seq) else {
+            choice.stand_in = Some(seq);
+            break;
+        };
         if attempts_max.is_some_and(|most| slot.attempts() >= most) {
             choice.dead.push(seq);
         } else {

@@ -1,6 +1,7 @@
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
+use super::page::PageSummary;
 use super::slot::Slot;
 
 /// What some messages cost on disk.
@@ -30,6 +31,21 @@ impl DiskUse {
         self.free(slot.place.segment, slot.body_share());
         self.index_bytes -= slot.weight();
         self.annotations_bytes -= slot.annotations_weight();
+    }
+
+    pub fn add_page(&mut self, page: &PageSummary) {
+        for &(segment, bytes) in &page.body_bytes {
+            *self.segments.entry(segment).or_default() += u64::from(bytes);
+            self.body_bytes += u64::from(bytes);
+        }
+        self.index_bytes += u64::from(page.index_bytes);
+        self.annotations_bytes += u64::from(page.annotations_bytes);
+    }
+
+    pub fn subtract_page(&mut self, page: &PageSummary) {
+        page.body_bytes.iter().for_each(|&(segment, bytes)| self.free(segment, bytes.into()));
+        self.index_bytes -= u64::from(page.index_bytes);
+        self.annotations_bytes -= u64::from(page.annotations_bytes);
     }
 
     pub fn subtract_all(&mut self, part: &DiskUse) {

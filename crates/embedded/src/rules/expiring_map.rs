@@ -8,6 +8,8 @@ use ackq_core::{Fingerprint, Timestamp};
 use hashbrown::{DefaultHashBuilder, HashTable};
 use serde::{Deserialize, Serialize};
 
+use super::run::rank;
+
 const PAGE_ENTRIES: usize = 1024;
 /// A table that grows rehashes all that it holds, so many small ones keep each pause short.
 const SHARDS: usize = 128;
@@ -22,7 +24,14 @@ pub struct Entry<V> {
     pub value: V,
 }
 
-/// How many messages a value speaks of. Caps and checkpoint sizes count these.
+impl<V> Entry<V> {
+    /// Its value, if it was put less than `seconds` before `now`.
+    pub fn within(&self, seconds: u32, now: Timestamp) -> Option<&V> {
+        (self.at.plus_seconds(seconds) > now).then_some(&self.value)
+    }
+}
+
+/// How many messages a value speaks of. Estimates of size count these.
 pub trait Units {
     fn units(&self) -> u64;
 }
@@ -90,12 +99,19 @@ pub struct ExpiringMap<V> {
     shards: Vec<HashTable<Pointer>>,
     hasher: DefaultHashBuilder,
     units: u64,
+    newest: Timestamp,
 }
 
 impl<V> Default for ExpiringMap<V> {
     fn default() -> Self {
         let entries = Entries { pages: VecDeque::new(), base: 0, evicted: 0 };
-        Self { entries, shards: Vec::new(), hasher: DefaultHashBuilder::default(), units: 0 }
+        Self {
+            entries,
+            shards: Vec::new(),
+            hasher: DefaultHashBuilder::default(),
+            units: 0,
+            newest: Timestamp(0),
+        }
     }
 }
 
@@ -122,16 +138,32 @@ impl<V: Clone + Units> ExpiringMap<V> {
         self.entries.first().map(|entry| entry.at)
     }
 
-    /// The key's value, if it was put less than `seconds` before `now`.
-    pub fn get(&self, key: Fingerprint, seconds: u32, now: Timestamp) -> Option<&V> {
-        let entry = self.entries.get(self.latest(key)?);
-        (entry.at.plus_seconds(seconds) > now).then_some(&entry.value)
+    /// No entry is newer.
+    pub fn newest(&self) -> Timestamp {
+        self.newest
     }
 
-    /// The value that a [`Self::put`] with this key and time would replace.
-    pub fn replaced_by(&self, key: Fingerprint, at: Timestamp) -> Option<&V> {
-        let entry = self.entries.get(self.latest(key)?);
-        (entry.at == at).then_some(&entry.value)
+    /// For each key in order, the number of its latest entry.
+    pub fn numbers_by_key(&self) -> Vec<u32> {
+        let rank_of = |number| rank(self.numbered(number).key);
+        let pointers = self.shards.iter().flatten();
+        let mut all: Vec<_> = pointers.map(|it| ((rank_of(it.number) >> 96) as u32, it.number)).collect();
+        all.sort_unstable_by(|a, b| a.0.cmp(&b.0).then_with(|| rank_of(a.1).cmp(&rank_of(b.1))));
+        all.into_iter().map(|(_, number)| number).collect()
+    }
+
+    pub fn numbered(&self, number: u32) -> &Entry<V> {
+        self.entries.get(number)
+    }
+
+    /// The key's latest.
+    pub fn entry(&self, key: Fingerprint) -> Option<&Entry<V>> {
+        self.latest(key).map(|number| self.entries.get(number))
+    }
+
+    /// The key's value, if it was put less than `seconds` before `now`.
+    pub fn get(&self, key: Fingerprint, seconds: u32, now: Timestamp) -> Option<&V> {
+        self.entry(key)?.within(seconds, now)
     }
 
     fn latest(&self, key: Fingerprint) -> Option<u32> {
@@ -162,12 +194,12 @@ impl<V: Clone + Units> ExpiringMap<V> {
         self.entries.extend(entries);
         // In a loop of their own, the table's cache misses overlap.
         for number in (0..count).map(|index| first.wrapping_add(index)) {
-            let Entry { key, value, .. } = self.entries.get(number);
+            let Entry { key, at, value } = self.entries.get(number);
             let hash = self.hash(*key);
             let is_it = |other: &Pointer| other.hash == hash && self.entries.get(other.number).key == *key;
             let place = self.shards[shard_of(*key)].entry(widen(hash), is_it, |other| widen(other.hash));
             place.insert(Pointer { hash, number });
-            self.units += value.units();
+            (self.units, self.newest) = (self.units + value.units(), self.newest.max(*at));
         }
     }
 

@@ -1,9 +1,10 @@
 //! What time alone does to a queue.
 
-use ackq_core::{Queue, QueueId, Timestamp};
+use ackq_core::{Queue, QueueId, Result, Timestamp};
 
 use super::Rules;
 use super::backlog::Backlog;
+use super::pages::First;
 use super::record::Record;
 
 /// Bounds the work of one command, so that a mass expiry holds up nobody.
@@ -12,7 +13,17 @@ const EVICTED_AT_ONCE: usize = 2048;
 const GATHER_MILLIS: u64 = 1000;
 
 impl Rules {
-    /// Makes ready some messages whose delay or claim has ended, and says whether more are due.
+    /// Fails if a paged-out page has a message whose delay has ended. It is ready once its page is resident.
+    pub fn require_due(&mut self, id: QueueId) -> Result<()> {
+        self.require_first(id, First::Visible, self.now)
+    }
+
+    fn require_first(&mut self, id: QueueId, first: First, through: Timestamp) -> Result<()> {
+        let page = self.queue(id).ok().and_then(|queue| queue.backlog.pages.first(first));
+        self.require(page.filter(|(time, _)| *time <= through).map(|(_, seq)| (id, seq)))
+    }
+
+    /// Makes ready some resident messages whose delay or claim has ended, and says whether more are due.
     pub fn wake_due(&mut self, id: QueueId) -> bool {
         let now = self.now;
         let Ok(queue) = self.queue(id) else { return false };
@@ -30,20 +41,21 @@ impl Rules {
 
     /// Cheap, and true at least whenever [`Self::expire_some`] has something to do.
     pub fn has_expired(&self, id: QueueId) -> bool {
-        let oldest = || self.queue(id).ok()?.backlog.slots.oldest_bound();
+        let oldest = || self.queue(id).ok()?.backlog.oldest_bound();
         self.expired_through(id).is_some_and(|through| oldest().is_some_and(|oldest| oldest <= through))
     }
 
     /// Removes one chunk's messages that are past the retention. Says whether there were any.
-    pub fn expire_some(&mut self, id: QueueId) -> bool {
-        let Some(through) = self.expired_through(id) else { return false };
-        let Ok(queue) = self.queue_mut(id) else { return false };
-        let slots = &mut queue.backlog.slots;
-        let Some((_, chunk)) = slots.oldest().filter(|(oldest, _)| *oldest <= through) else { return false };
+    pub fn expire_some(&mut self, id: QueueId) -> Result<bool> {
+        let Some(through) = self.expired_through(id) else { return Ok(false) };
+        let slots = &mut self.queue_mut(id)?.backlog.slots;
+        let Some((_, chunk)) = slots.oldest().filter(|(oldest, _)| *oldest <= through) else {
+            return self.require_first(id, First::Oldest, through).map(|()| false);
+        };
         let mut seqs = Vec::new();
         chunk.for_each(|slot| seqs.extend((slot.aged_from <= through).then_some(slot.seq)));
         self.expire(id, seqs);
-        true
+        Ok(true)
     }
 
     pub(super) fn expire(&mut self, id: QueueId, seqs: Vec<u64>) {
@@ -65,9 +77,11 @@ impl Rules {
     pub fn evict_some(&mut self, id: QueueId) {
         let Ok(queue) = self.queue(id) else { return };
         let (definition, now) = (queue.definition.clone(), self.now);
+        let mut dropped = Vec::new();
         self.change_idempotency(id, |idempotency| {
-            idempotency.evict(&definition.settings, now, EVICTED_AT_ONCE)
+            dropped = idempotency.evict(&definition.settings, now, EVICTED_AT_ONCE);
         });
+        self.effects.garbage.extend(dropped.into_iter().map(|runs| Box::new(runs) as _));
     }
 
     /// When the queue next has something to expire or evict.
@@ -75,7 +89,7 @@ impl Rules {
         let queue = self.queue(id).ok()?;
         let settings = &queue.definition.settings;
         let expiry = settings.retention_seconds.and_then(|seconds| {
-            Some(queue.backlog.slots.oldest_bound()?.plus_seconds(seconds).max(self.expiry_held_until))
+            Some(queue.backlog.oldest_bound()?.plus_seconds(seconds).max(self.expiry_held_until))
         });
         let eviction = queue.has_idempotency.then(|| queue.idempotency.next_eviction(settings)).flatten();
         let due = expiry.into_iter().chain(eviction).min()?;

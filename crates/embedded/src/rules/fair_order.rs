@@ -1,20 +1,25 @@
 //! The order of a standard queue: by priority, then by how few of its group's messages are in flight, then in turns.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BinaryHeap};
+use std::collections::{BTreeSet, BinaryHeap};
 
+use ackq_core::Priority;
 use ackq_core::limits::SEQ_BITS;
-use ackq_core::{MessageState, PriorityCounts};
 
 use super::group_table::{GroupTable, Index};
+use super::lanes::Lane;
 use super::members::Members;
-use super::order::{Change, Listing};
+use super::order::Change;
 use super::seq_set::SeqSet;
 
-const GROUP_LINK_BYTES: u64 = 88;
+const GROUP_LINK_BYTES: u64 = 96;
 
 /// A ready message's place in its group: its priority's rank, above its `seq`.
 type Position = u64;
+
+fn position(priority: Priority, seq: u64) -> Position {
+    u64::from(priority.rank()) << SEQ_BITS | seq
+}
 
 fn seq_at(position: Position) -> u64 {
     position % (1 << SEQ_BITS)
@@ -70,12 +75,12 @@ struct Ungrouped {
 pub struct FairOrder {
     /// The named groups that have a message in flight, or one to hand out.
     groups: GroupTable<Group>,
-    standings: BTreeMap<Standing, Index>,
+    /// Groups whose heads are stand-ins may stand alike.
+    standings: BTreeSet<(Standing, Index)>,
     /// How many messages those groups have to hand out.
     members: u64,
     ungrouped: Ungrouped,
     turns: Turns,
-    pub ready_by_priority: PriorityCounts,
 }
 
 /// The turn of the group that was served last. A lower turn goes first.
@@ -107,48 +112,65 @@ impl FairOrder {
 
     #[inline]
     pub fn change(&mut self, change: &Change) {
-        let if_ready =
-            |listing: Option<Listing>| Some(listing.filter(|it| it.state == MessageState::Ready)?.priority);
-        let (was_ready, is_ready) = (if_ready(change.before), if_ready(change.after));
-        was_ready.inspect(|&priority| self.ready_by_priority[priority] -= 1);
-        is_ready.inspect(|&priority| self.ready_by_priority[priority] += 1);
-        let position = |priority: ackq_core::Priority| u64::from(priority.rank()) << SEQ_BITS | change.seq;
-        let (left, joined) =
-            (was_ready.map(position), is_ready.filter(|_| !change.is_held_back).map(position));
+        let [left, joined] =
+            change.ready_priorities().map(|it| it.map(|priority| position(priority, change.seq)));
+        let (joined, in_flight) = (joined.filter(|_| !change.is_held_back), change.in_flight());
         if change.group != 0 {
-            return self.change_group(change, left, joined);
+            if left.is_some() || joined.is_some() || in_flight != 0 {
+                self.change_group(change.group, left, joined, in_flight, change.served);
+            }
+            return;
         }
         let ungrouped = &mut self.ungrouped;
         left.map(|position| ungrouped.ready.remove(position));
         joined.inspect(|&position| ungrouped.ready.insert(position));
-        ungrouped.in_flight = ungrouped.in_flight.saturating_add_signed(change.in_flight());
+        ungrouped.in_flight = ungrouped.in_flight.saturating_add_signed(in_flight);
         if change.served {
             ungrouped.turn = self.turns.take();
         }
     }
 
-    fn change_group(&mut self, change: &Change, left: Option<Position>, joined: Option<Position>) {
-        if left.is_none() && joined.is_none() && change.in_flight() == 0 {
-            return;
+    pub fn exchange(
+        &mut self,
+        lane: Lane,
+        leaving: impl Iterator<Item = u64>,
+        joining: impl Iterator<Item = u64>,
+    ) {
+        let position = |seq| position(lane.priority, seq);
+        let (left, joined) = (leaving.map(position), joining.map(position));
+        if lane.group != 0 {
+            return self.change_group(lane.group, left, joined, 0, false);
         }
+        left.for_each(|position| _ = self.ungrouped.ready.remove(position));
+        joined.for_each(|position| self.ungrouped.ready.insert(position));
+    }
+
+    fn change_group(
+        &mut self,
+        key: u64,
+        left: impl IntoIterator<Item = Position>,
+        joined: impl IntoIterator<Item = Position>,
+        more_in_flight: i32,
+        is_served: bool,
+    ) {
         let Self { groups, standings, members, turns, .. } = self;
-        groups.change(change.group, |index, group| {
+        groups.change(key, |index, group| {
             let before = group.standing();
-            *members -= u64::from(left.is_some_and(|position| group.ready.remove(position)));
-            if let Some(position) = joined {
+            *members -= left.into_iter().filter(|&position| group.ready.remove(position)).count() as u64;
+            for position in joined {
                 group.ready.insert(position);
                 *members += 1;
             }
-            group.in_flight = group.in_flight.saturating_add_signed(change.in_flight());
-            if change.served {
+            group.in_flight = group.in_flight.saturating_add_signed(more_in_flight);
+            if is_served {
                 group.turn = turns.take();
             } else if group.turn == 0 {
                 group.turn = turns.of_newcomer();
             }
             let after = group.standing();
             if before != after {
-                before.map(|standing| standings.remove(&standing));
-                after.map(|standing| standings.insert(standing, index));
+                before.map(|standing| standings.remove(&(standing, index)));
+                after.map(|standing| standings.insert((standing, index)));
             }
             after.is_some() || group.in_flight > 0
         });
@@ -203,11 +225,11 @@ impl FairOrder {
         let mut rest = self.standings.range(..);
         std::iter::from_fn(move || {
             loop {
-                let (&standing, &index) = rest.next()?;
+                let &(standing, index) = rest.next()?;
                 if standing.in_flight() < cap {
                     return Some((standing, index));
                 }
-                rest = self.standings.range(standing.end_of_rank()..);
+                rest = self.standings.range((standing.end_of_rank(), 0)..);
             }
         })
     }

@@ -14,7 +14,8 @@ const GROUP_LINK_BYTES: u64 = 48;
 #[derive(Default)]
 pub struct FifoOrder {
     groups: GroupTable<Group>,
-    ready: SeqSet,
+    /// The members that are not ready.
+    hidden: SeqSet,
     /// Groups whose head is ready and that have nothing in flight, by turn.
     free: BTreeMap<u64, Index>,
     /// Groups whose head is ready while a later message is in flight, by turn.
@@ -45,26 +46,45 @@ impl FifoOrder {
     }
 
     pub fn change(&mut self, change: &Change) {
-        let (Self { groups, ready, free, overlapping, turns }, seq) = (self, change.seq);
-        match (change.before.is_some_and(|was| was.state == Ready), change.after) {
-            (_, Some(is)) if is.state == Ready => ready.insert(seq),
-            (true, _) => _ = ready.remove(seq),
+        let seq = change.seq;
+        match (change.before.is_some_and(|was| was.state != Ready), change.after) {
+            (_, Some(is)) if is.state != Ready => self.hidden.insert(seq),
+            (true, _) => _ = self.hidden.remove(seq),
             (false, _) => {}
         }
-        groups.change(change.group, |index, group| {
-            let before = (group.availability, group.turn);
-            if change.served || group.turn == 0 {
-                *turns += 1;
-                group.turn = *turns;
-            }
+        self.change_group(change.group, change.served, |group| {
             match (change.before, change.after) {
                 (None, Some(_)) => group.seqs.insert(seq),
                 (Some(_), None) => _ = group.seqs.remove(seq),
                 _ => {}
             }
             group.in_flight = group.in_flight.saturating_add_signed(change.in_flight());
+        });
+    }
+
+    pub fn exchange(
+        &mut self,
+        key: u64,
+        leaving: impl Iterator<Item = u64>,
+        joining: impl Iterator<Item = u64>,
+    ) {
+        self.change_group(key, false, |group| {
+            leaving.for_each(|seq| _ = group.seqs.remove(seq));
+            joining.for_each(|seq| group.seqs.insert(seq));
+        });
+    }
+
+    fn change_group(&mut self, key: u64, is_served: bool, change: impl FnOnce(&mut Group)) {
+        let Self { groups, hidden, free, overlapping, turns } = self;
+        groups.change(key, |index, group| {
+            let before = (group.availability, group.turn);
+            if is_served || group.turn == 0 {
+                *turns += 1;
+                group.turn = *turns;
+            }
+            change(group);
             let head = group.seqs.first();
-            group.availability = match (head.is_some_and(|head| ready.contains(head)), group.in_flight) {
+            group.availability = match (head.is_some_and(|head| !hidden.contains(head)), group.in_flight) {
                 (false, _) => Availability::Blocked,
                 (true, 0) => Availability::Free,
                 (true, _) => Availability::Overlapping,
@@ -86,7 +106,7 @@ impl FifoOrder {
     }
 
     pub fn memory_bytes(&self, messages: u64) -> u64 {
-        self.ready.memory_bytes() + self.groups.memory_bytes(messages, GROUP_LINK_BYTES)
+        self.hidden.memory_bytes() + self.groups.memory_bytes(messages, GROUP_LINK_BYTES)
     }
 
     pub fn any_servable(&self, overlap: bool) -> bool {
@@ -102,7 +122,7 @@ impl FifoOrder {
             (Some(_), _) => free.next(),
             (None, _) => overlapping.next(),
         });
-        let run = |group: &'a Group| group.seqs.iter().take_while(|&seq| self.ready.contains(seq));
+        let run = |group: &'a Group| group.seqs.iter().take_while(|&seq| !self.hidden.contains(seq));
         in_turn.flat_map(move |(_, &index)| run(self.groups.get(index)))
     }
 }

@@ -6,7 +6,6 @@ use ackq_core::budget::{fair_allowance, short_of_memory};
 use ackq_core::limits::REASON_BYTES_MAX;
 use ackq_core::{ProjectName, QueueId, Result, StoreMemory, Use};
 
-use super::open_slots::CHUNK_BITS;
 use super::projects::{Footprint, Ledger, LedgerPlace};
 use super::slot::Slot;
 use super::{QueueState, Rules};
@@ -29,12 +28,16 @@ pub enum Growth {
 impl QueueState {
     pub(super) fn measure(&self) -> Footprint {
         let (slots, states, disk_use) = (&self.backlog.slots, &self.backlog.states, &self.backlog.disk_use);
-        let messages = states.counts().total() + states.damaged;
+        let (pages, paged_out) = (&self.backlog.pages, self.backlog.pages.paged_out);
+        let messages = states.counts().total() + states.damaged - paged_out.messages;
+        let annotations_bytes = disk_use.annotations_bytes - paged_out.annotations_bytes;
         // A chunk that is partly drained keeps some of its room.
-        let open_slots = (slots.open_chunks() << CHUNK_BITS).min(4 * messages) + slots.picked_room();
-        let open_annotations = (4 * disk_use.annotations_bytes).min(open_slots * ANNOTATIONS_BYTES_MAX);
+        let open_slots =
+            (slots.open_chunks() << pages.size.chunk_bits()).min(4 * messages) + slots.picked_room();
+        let open_annotations = (4 * annotations_bytes).min(open_slots * ANNOTATIONS_BYTES_MAX);
         // A slot's weight has room for its claims, which must not be refused for the few bytes that they add.
-        let packed = slots.packed_bytes().max(disk_use.index_bytes - disk_use.annotations_bytes);
+        let packed =
+            slots.packed_bytes().max(disk_use.index_bytes - paged_out.index_bytes - annotations_bytes);
         let hidden_bytes = states.hidden_memory_bytes();
         let bytes = QUEUE_BYTES
             + self.link_bytes
@@ -45,8 +48,15 @@ impl QueueState {
             + states.order.memory_bytes(messages)
             + hidden_bytes
             + states.keys.memory_bytes()
+            + paged_out.memory_bytes
+            + pages.lanes.memory_bytes()
             + self.feed_bytes;
-        Footprint { bytes, hidden_bytes }
+        Footprint {
+            bytes,
+            hidden_bytes,
+            page_bytes: pages.stored_bytes,
+            listing_bytes: pages.listing_bytes(),
+        }
     }
 }
 
@@ -107,6 +117,16 @@ impl Rules {
         Err(short_of_memory(used, most, what))
     }
 
+    /// Fails if the project is past its memory, and has claims whose end will let it page something out.
+    pub(super) fn check_memory_to_page_in(&self, id: QueueId) -> Result<()> {
+        let ledger = &self.ledgers[self.queue(id)?.ledger];
+        if ledger.usage.in_flight == 0 || self.check_ledger_memory(ledger, Growth::Work).is_ok() {
+            return Ok(());
+        }
+        let what = "its queues; there is room for more claims once some messages are acknowledged";
+        Err(short_of_memory(self.memory_of(ledger), self.memory_allowance(ledger), what))
+    }
+
     /// Lets go of what a project's queues keep only for speed, or because nobody has looked at them.
     pub fn free_memory(&mut self, project: &ProjectName) {
         for id in self.queues_to_sweep(project) {
@@ -115,7 +135,7 @@ impl Rules {
         }
     }
 
-    /// The same for all queues, and their outdated idempotency entries. A log has no record of either, so its replay
+    /// The same for all queues, their outdated idempotency entries and their stored pages. A log has no record of these, so its replay
     /// would otherwise take more memory than the state ever had.
     pub fn catch_up_in_replay(&mut self) {
         for id in self.queues.keys().copied().collect::<Vec<_>>() {
@@ -123,9 +143,10 @@ impl Rules {
             self.change(id, |queue, _| queue.backlog.slots.pack_all_but_tail());
             let (definition, now) = (self.queues[&id].definition.clone(), self.now);
             self.change_idempotency(id, |idempotency| {
-                idempotency.evict(&definition.settings, now, usize::MAX)
+                idempotency.evict(&definition.settings, now, usize::MAX);
             });
         }
+        while self.page_out_one() {}
         self.effects.touched.clear();
     }
 

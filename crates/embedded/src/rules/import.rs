@@ -58,12 +58,12 @@ impl Rules {
                 self.emit(Record::Put { queue: queue.id, slots: Packed::new([&slot]) });
             }
             Item::Dedup { key, at, message_id, seq } => {
-                self.check_dedup_cap(&ledger, 1)?;
+                self.check_memory_for_idempotency(&ledger)?;
                 let entries = vec![Entry { key, at, value: Original { id: message_id.into_bytes(), seq } }];
                 self.emit(Record::Dedup { queue: current?.id, entries });
             }
             Item::Reply { key, at, sequence, content, sent } => {
-                self.check_reply_cap(&ledger, sent.len() as u64)?;
+                self.check_memory_for_idempotency(&ledger)?;
                 let entry = Entry { key, at, value: Reply::new(content, sequence, &sent) };
                 self.emit(Record::replied(current?.id, entry));
             }

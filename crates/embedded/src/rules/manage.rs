@@ -49,9 +49,10 @@ impl Rules {
         self.wake_due(id);
         let now = self.now;
         let queue = self.queue_mut(id)?;
-        let (states, slots) = (&queue.backlog.states, &mut queue.backlog.slots);
-        let oldest_age_seconds = slots.oldest().map(|(oldest, _)| now.since(oldest).as_secs());
-        let ready_at = if states.counts().ready > 0 { slots.first_ready_at() } else { None };
+        let backlog = &mut queue.backlog;
+        let oldest_age_seconds = backlog.oldest().map(|oldest| now.since(oldest).as_secs());
+        let ready_at = if backlog.states.counts().ready > 0 { backlog.first_ready_at() } else { None };
+        let states = &backlog.states;
         Ok(QueueStats {
             counts: states.counts(),
             oldest_age_seconds,
@@ -119,7 +120,12 @@ impl Rules {
     }
 
     /// Removes those of `found` that are still there and have not been replaced, and says how many that was.
-    pub fn remove<'a>(&mut self, queue: QueueId, found: impl Iterator<Item = &'a Slot>) -> Result<u64> {
+    pub fn remove<'a>(
+        &mut self,
+        queue: QueueId,
+        found: impl Iterator<Item = &'a Slot> + Clone,
+    ) -> Result<u64> {
+        self.require(found.clone().map(|slot| (queue, slot.seq)))?;
         let slots = &mut self.queue_mut(queue)?.backlog.slots;
         let is_there =
             |slot: &&Slot| slots.get(slot.seq).is_some_and(|kept| kept.held_key() == slot.held_key());
@@ -131,12 +137,12 @@ impl Rules {
         Ok(count)
     }
 
-    /// The message, if it is still in its queue with its body at `place`.
+    /// The message, if it is resident and still has its body at `place`.
     pub fn slot_at(&mut self, queue: QueueId, seq: u64, place: Place) -> Option<&Slot> {
         self.queues.get_mut(&queue)?.backlog.slots.get(seq).filter(|slot| slot.place == place)
     }
 
-    /// Takes a message whose body at `place` is damaged out of delivery. Says whether that is new.
+    /// Takes a resident message whose body at `place` is damaged out of delivery. Says whether that is new.
     pub fn set_aside(&mut self, queue: QueueId, seq: u64, place: Place, reason: &str) -> bool {
         let is_new = self.slot_at(queue, seq, place).is_some_and(|slot| !slot.is_damaged());
         if is_new {

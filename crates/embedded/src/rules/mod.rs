@@ -21,6 +21,7 @@ mod held_keys;
 mod idempotency;
 mod import;
 mod keys;
+mod lanes;
 mod manage;
 mod members;
 mod moves;
@@ -28,10 +29,15 @@ mod names;
 mod open_slots;
 mod order;
 mod packed;
+mod page;
 mod paged_slab;
+mod pages;
+mod paging;
 mod projects;
+mod recall;
 mod record;
 mod redrive;
+mod run;
 mod salvage;
 mod schedules;
 mod send;
@@ -57,16 +63,22 @@ pub use disk_use::DiskUse;
 pub use fan_out::Outlook;
 pub use footprint::Growth;
 pub use group_table::hash_of_group;
+pub use idempotency::Table;
 use idempotency::{Idempotency, IdempotencyUse};
+pub use lanes::ByLane;
 use names::Names;
 pub use packed::Packed;
+pub use page::{PageSize, PageSummary, Portion, resident_until};
+pub use paging::PageAt;
 use projects::{Footprint, LedgerPlace, Ledgers};
 use rand::rngs::StdRng;
+pub use recall::Recall;
 pub use record::{Record, RedriveTask};
+pub use run::{Batches, Part, RawEntry, Run, block_entries, rank};
 use schedules::Schedules;
 pub use slot::{Place, Slot};
 pub use slots::Chunk;
-pub use snapshot::{QueueSnapshot, Snapshot};
+pub use snapshot::{PagesSnapshot, QueueSnapshot, Snapshot};
 
 /// With a fixed hash, a simulation meets the queues in the same order each time. It needs no secret: only an
 /// import, which is the root's, can choose an ID.
@@ -78,6 +90,8 @@ pub struct Rules {
     /// Nothing expires before this.
     pub expiry_held_until: Timestamp,
     pub caps: Caps,
+    /// Set before the first queue is made.
+    pub page_size: PageSize,
     pub effects: Effects,
     /// Set for good once a queue has an SQS policy. The engine reads it without the lock.
     pub has_had_policy: Arc<AtomicBool>,
@@ -90,6 +104,8 @@ pub struct Rules {
     redriving: BTreeSet<QueueId>,
     /// The schedules that are not paused or staged, by their next time.
     firings: BTreeSet<(Timestamp, QueueId, ScheduleName)>,
+    /// Stored pages that may still be resident, by when to try paging them out.
+    evictable: BTreeSet<(Timestamp, QueueId, u64)>,
     disk_use: DiskUse,
     ledgers: Ledgers,
     idempotency_use: IdempotencyUse,
@@ -111,6 +127,8 @@ pub struct Effects {
     /// Expiries that are still to be reported.
     pub expired: BTreeMap<(ProjectName, QueueName), u64>,
     pub documents_changed: bool,
+    /// The pages that the last command failed for lack of.
+    pub wanted: Vec<PageAt>,
 }
 
 pub struct QueueState {
@@ -146,6 +164,7 @@ impl Rules {
             now: Timestamp::default(),
             expiry_held_until: Timestamp::default(),
             caps: Caps::default(),
+            page_size: PageSize::default(),
             effects: Effects::default(),
             has_had_policy: Arc::default(),
             random,
@@ -155,6 +174,7 @@ impl Rules {
             staged_documents: Vec::new(),
             redriving: BTreeSet::new(),
             firings: BTreeSet::new(),
+            evictable: BTreeSet::new(),
             disk_use: DiskUse::default(),
             ledgers: Ledgers::default(),
             idempotency_use: IdempotencyUse::default(),
@@ -166,9 +186,17 @@ impl Rules {
         &self.disk_use
     }
 
-    /// A generous estimate of the size of a checkpoint taken now.
+    /// A generous estimate of the size of a checkpoint taken now, had every slot changed since the last.
     pub fn checkpoint_bytes(&self) -> u64 {
-        self.disk_use.index_bytes + self.idempotency_use.weight() + self.catalog_bytes
+        self.disk_use.index_bytes
+            + self.ledgers.listing_bytes
+            + self.idempotency_use.weight
+            + self.catalog_bytes
+    }
+
+    /// The bytes of the stored pages and runs that still count.
+    pub fn stored_index_bytes(&self) -> u64 {
+        self.ledgers.page_bytes + self.idempotency_use.stored_bytes
     }
 
     /// Staged queues too.

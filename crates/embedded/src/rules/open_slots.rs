@@ -3,7 +3,7 @@
 
 use super::slot::Slot;
 
-/// A chunk holds the slots whose `seq` agree in all but the last byte.
+/// A chunk's slots have a `seq` that agrees in all but the last byte, if not in more.
 pub const CHUNK_BITS: u32 = u8::BITS;
 /// A chunk that is down to so many slots gives back the room of the rest.
 const FEW: usize = 8;

@@ -4,6 +4,7 @@ use ackq_core::{MessageState, Priority};
 
 use super::fair_order::FairOrder;
 use super::fifo_order::FifoOrder;
+use super::lanes::Lane;
 
 pub enum Order {
     Fair(FairOrder),
@@ -29,6 +30,12 @@ pub struct Listing {
 }
 
 impl Change {
+    /// Its priority before and after, where it is ready.
+    pub fn ready_priorities(&self) -> [Option<Priority>; 2] {
+        [self.before, self.after]
+            .map(|listing| Some(listing.filter(|it| it.state == MessageState::Ready)?.priority))
+    }
+
     /// The change in the number in flight.
     pub fn in_flight(&self) -> i32 {
         let count = |listing: Option<Listing>| listing.is_some_and(|it| it.state == MessageState::InFlight);
@@ -49,6 +56,19 @@ impl Order {
         }
     }
 
+    /// Takes ready messages or stand-ins out of a lane, and then puts others in. Its group keeps its turn.
+    pub fn exchange(
+        &mut self,
+        lane: Lane,
+        leaving: impl Iterator<Item = u64>,
+        joining: impl Iterator<Item = u64>,
+    ) {
+        match self {
+            Self::Fair(order) => order.exchange(lane, leaving, joining),
+            Self::Fifo(order) => order.exchange(lane.group, leaving, joining),
+        }
+    }
+
     /// For the groups of messages that are about to change, one after the other.
     pub fn warm(&self, groups: impl Iterator<Item = u64>) {
         match self {
@@ -57,6 +77,7 @@ impl Order {
         }
     }
 
+    /// `messages` are the resident ones.
     pub fn memory_bytes(&self, messages: u64) -> u64 {
         match self {
             Self::Fair(order) => order.memory_bytes(),

@@ -12,7 +12,7 @@ const STEP_BYTES_MIN: usize = 6;
 
 /// Slots in order, each as its difference from the one before: about 7 bytes for a waiting message.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Packed(Bytes);
+pub struct Packed(pub Bytes);
 
 #[derive(Serialize, Deserialize)]
 struct Step {

@@ -20,11 +20,20 @@ pub struct Ledgers {
     pub projects: u64,
     /// Of all ledgers together.
     pub memory_bytes: u64,
+    pub page_bytes: u64,
+    pub listing_bytes: u64,
 }
 
 impl Default for Ledgers {
     fn default() -> Self {
-        Self { places: BTreeMap::new(), ledgers: Vec::new(), projects: 1, memory_bytes: 0 }
+        Self {
+            places: BTreeMap::new(),
+            ledgers: Vec::new(),
+            projects: 1,
+            memory_bytes: 0,
+            page_bytes: 0,
+            listing_bytes: 0,
+        }
     }
 }
 
@@ -34,6 +43,10 @@ pub struct Footprint {
     pub bytes: u64,
     /// The part that is freed when delays and claims end.
     pub hidden_bytes: u64,
+    /// What its stored pages take on disk.
+    pub page_bytes: u64,
+    /// A generous estimate of what a checkpoint takes to list them.
+    pub listing_bytes: u64,
 }
 
 #[derive(Clone, Copy)]
@@ -75,6 +88,8 @@ impl Ledgers {
     pub fn book_footprint(&mut self, queue: &mut QueueState, after: Footprint) {
         let (before, place) = (std::mem::replace(&mut queue.footprint, after), queue.ledger);
         self[place].hidden_bytes = self[place].hidden_bytes - before.hidden_bytes + after.hidden_bytes;
+        self.page_bytes = self.page_bytes - before.page_bytes + after.page_bytes;
+        self.listing_bytes = self.listing_bytes - before.listing_bytes + after.listing_bytes;
         self.book_memory(place, before.bytes, after.bytes);
     }
 

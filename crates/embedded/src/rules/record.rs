@@ -8,11 +8,15 @@ use ackq_core::{
     Document, ProjectName, Queue, QueueId, Redrive, RedrivePlan, Schedule, ScheduleName, Selection,
     Subscriber, Timestamp,
 };
+use roaring::RoaringTreemap;
 use serde::{Deserialize, Serialize};
 
 use super::expiring_map::Entry;
-use super::idempotency::{Attempt, Original, Reply};
+use super::idempotency::{Attempt, Original, Reply, Table};
+use super::lanes::Lane;
 use super::packed::Packed;
+use super::page::PageSummary;
+use super::slot::Place;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Record {
@@ -132,6 +136,25 @@ pub enum Record {
         slots: Packed,
         are_numbered: bool,
         to: Vec<Share>,
+    },
+    /// Only a checkpoint has these last three. A page that is to be resident has an unknown summary.
+    Paged {
+        queue: QueueId,
+        summary: Arc<PageSummary>,
+        is_resident: bool,
+    },
+    /// The paged-out pages that have ready messages of one lane.
+    Laned {
+        queue: QueueId,
+        lane: Lane,
+        pages: RoaringTreemap,
+    },
+    /// A stored run, which is newer than those before it. The places are those of its parts' indexes.
+    Remembered {
+        queue: QueueId,
+        table: Table,
+        newest: Timestamp,
+        parts: Vec<Place>,
     },
 }
 

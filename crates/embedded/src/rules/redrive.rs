@@ -62,8 +62,9 @@ impl Rules {
     }
 
     /// Moves `seqs`, which are all that pass the filter before `next_seq`.
-    pub fn advance_redrive(&mut self, queue: QueueId, id: Uuid, seqs: &[u64], next_seq: u64) {
-        let Some(mut task) = self.running_redrive(queue, Some(id)).cloned() else { return };
+    pub fn advance_redrive(&mut self, queue: QueueId, id: Uuid, seqs: &[u64], next_seq: u64) -> Result<()> {
+        let Some(mut task) = self.running_redrive(queue, Some(id)).cloned() else { return Ok(()) };
+        self.require_in(queue, seqs)?;
         let source = self.queues[&queue].definition.clone();
         let failure_before = task.progress.failure.clone();
         let mut moves = BTreeMap::<QueueId, Vec<u64>>::new();
@@ -93,8 +94,10 @@ impl Rules {
             task.progress.status =
                 if failure.is_some() { RedriveStatus::Failed } else { RedriveStatus::Completed };
         } else if *failure == failure_before {
-            return self.emit(Record::RedriveAdvanced { queue, next_seq, moved: *moved });
+            self.emit(Record::RedriveAdvanced { queue, next_seq, moved: *moved });
+            return Ok(());
         }
         self.emit(Record::Redrive { queue, task: Box::new(task) });
+        Ok(())
     }
 }

@@ -9,7 +9,18 @@ use rand::Rng;
 use super::packed::Packed;
 use super::record::{Grouping, Record};
 use super::slot::{Place, Slot};
-use super::{Rules, Snapshot};
+use super::{Portion, QueueSnapshot, Rules, Snapshot};
+
+impl QueueSnapshot {
+    /// A salvage pages nothing out.
+    pub fn for_each_resident(&self, mut visit: impl FnMut(&Slot)) {
+        for (portion, _) in &self.portions {
+            if let Portion::Resident(chunk) = portion {
+                chunk.for_each(&mut visit);
+            }
+        }
+    }
+}
 
 impl Rules {
     pub fn replay_salvaging(&mut self, record: Record) {
@@ -41,9 +52,7 @@ impl Rules {
     pub fn adopt_missing(&mut self, older: Snapshot, is_wanted: impl Fn(&Slot) -> bool) {
         for queue in older.queues {
             let (id, mut slots) = (queue.definition.id, Vec::new());
-            for chunk in &queue.chunks {
-                chunk.for_each(|slot| slots.extend(is_wanted(slot).then(|| slot.clone())));
-            }
+            queue.for_each_resident(|slot| slots.extend(is_wanted(slot).then(|| slot.clone())));
             match self.queues.get_mut(&id) {
                 Some(kept) => slots.retain(|slot| kept.backlog.slots.get(slot.seq).is_none()),
                 None if slots.is_empty() => continue,

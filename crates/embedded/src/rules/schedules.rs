@@ -8,6 +8,7 @@ use ackq_core::limits::SCHEDULES_MAX;
 use ackq_core::*;
 
 use super::Rules;
+use super::recall::Recall;
 use super::record::Record;
 use super::slot::Place;
 
@@ -76,13 +77,14 @@ impl Rules {
         queue: QueueId,
         seen: &Schedule,
         Firing { mut after, batch }: Firing,
+        recall: &Recall,
         store_body: impl FnMut(MessageId, &NewMessage) -> Place,
     ) {
         let stored = self.queue(queue).ok().and_then(|queue| queue.schedules.get(seen.name.as_str()));
         if Schedule::check_unchanged(stored.map(Arc::as_ref), Some(seen)).is_err() {
             return;
         }
-        if let Some(Err(refusal)) = batch.map(|batch| self.send(&batch, store_body)) {
+        if let Some(Err(refusal)) = batch.map(|batch| self.send(&batch, recall, store_body)) {
             after = seen.refused(&refusal, self.now).after;
         }
         self.emit(Record::Scheduled { queue, schedule: Arc::new(after) });

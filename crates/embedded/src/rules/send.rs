@@ -10,30 +10,32 @@ use super::fan_out::Routes;
 use super::footprint::Growth;
 use super::idempotency::{Original, Reply};
 use super::packed::Packed;
+use super::recall::Recall;
 use super::record::Record;
 use super::slot::{Place, Slot};
 use super::{QueueState, Rules};
 
 impl Rules {
-    /// `store_body` logs a message's bytes and says where they went.
+    /// `recall` is [current](Self::is_current). `store_body` logs a message's bytes and says where they went.
     pub fn send(
         &mut self,
         batch: &Batch,
+        recall: &Recall,
         store_body: impl FnMut(MessageId, &NewMessage) -> Place,
     ) -> Result<Vec<Sent>> {
-        if let Some(reply) = self.earlier_reply(batch)? {
+        if let Some(reply) = self.earlier_reply(batch, recall)? {
             return Ok(reply);
         }
         let (id, now) = (batch.queue(), self.now);
         let queue = &self.queues[&id];
         batch.check_times(&queue.definition, now)?;
-        self.check_caps(queue, batch)?;
+        self.check_may_remember(queue, batch, recall)?;
         let routes = queue.definition.fans_out().then(|| self.send_routes(queue, batch));
         let ledger = queue.ledger;
-        self.check_room(batch, routes.as_ref())?;
+        self.check_room(batch, recall, routes.as_ref())?;
         let sent = match batch.messages().iter().any(|admitted| admitted.key().is_some()) {
             true => self.store_keyed(batch, routes, store_body),
-            false => self.store(batch, routes, store_body),
+            false => self.store(batch, recall, routes, store_body),
         };
         if sent.iter().any(|sent| !sent.duplicate) {
             self.ledgers[ledger].hidden_bytes_least = None;
@@ -48,6 +50,7 @@ impl Rules {
     fn store(
         &mut self,
         batch: &Batch,
+        recall: &Recall,
         routes: Option<Routes>,
         mut store_body: impl FnMut(MessageId, &NewMessage) -> Place,
     ) -> Vec<Sent> {
@@ -63,7 +66,7 @@ impl Rules {
         let mut originals = HashMap::with_capacity(entries.capacity());
         // In a loop of their own, the cache misses of these look-ups overlap.
         let keys = batch.messages().iter().filter_map(Admitted::dedup_key);
-        originals.extend(keys.filter_map(|key| Some((key, *queue.original(key, now)?))));
+        originals.extend(keys.filter_map(|key| Some((key, *queue.original(key, recall, now)?))));
         for (at, admitted) in batch.messages().iter().enumerate() {
             if let Some(original) = admitted.dedup_key().and_then(|key| originals.get(&key)) {
                 sent.push(original.as_sent(true));
@@ -103,10 +106,11 @@ impl Rules {
     }
 
     /// The reply that this batch was given before, if it is a repeat.
-    pub fn earlier_reply(&self, batch: &Batch) -> Result<Option<Vec<Sent>>> {
+    pub fn earlier_reply(&self, batch: &Batch, recall: &Recall) -> Result<Option<Vec<Sent>>> {
         let (idempotency, now) = (&self.queue(batch.queue())?.idempotency, self.now);
         let Some(guard) = batch.guard() else { return Ok(None) };
-        let Some(reply) = idempotency.replies(guard.sequence).get(guard.key, IDEMPOTENCY_SECONDS, now) else {
+        let latest = idempotency.replies(guard.sequence).entry(guard.key).or(recall.reply.as_ref());
+        let Some(reply) = latest.and_then(|entry| entry.within(IDEMPOTENCY_SECONDS, now)) else {
             return Ok(None);
         };
         match (guard.sequence, reply.sequence) {
@@ -116,7 +120,7 @@ impl Rules {
     }
 
     /// Checks the project's caps and memory.
-    fn check_room(&mut self, batch: &Batch, routes: Option<&Routes>) -> Result<()> {
+    fn check_room(&mut self, batch: &Batch, recall: &Recall, routes: Option<&Routes>) -> Result<()> {
         let (id, messages) = (batch.queue(), batch.messages());
         let fits = |rules: &Self, stored: &mut dyn Iterator<Item = usize>| {
             let (mut is_empty, mut count, mut bytes) = (true, 0, 0);
@@ -133,13 +137,13 @@ impl Rules {
         // Duplicates need no room, but are worth looking for only when there is none.
         fits(self, &mut (0..messages.len())).or_else(|_| {
             let fresh: Vec<_> =
-                (0..messages.len()).filter(|&at| !self.is_duplicate(id, &messages[at])).collect();
+                (0..messages.len()).filter(|&at| !self.is_duplicate(id, &messages[at], recall)).collect();
             fits(self, &mut fresh.into_iter())
         })
     }
 
-    fn is_duplicate(&mut self, id: QueueId, admitted: &Admitted) -> bool {
-        admitted.dedup_key().is_some_and(|key| self.queues[&id].original(key, self.now).is_some())
+    fn is_duplicate(&mut self, id: QueueId, admitted: &Admitted, recall: &Recall) -> bool {
+        admitted.dedup_key().is_some_and(|key| self.queues[&id].original(key, recall, self.now).is_some())
             || admitted.key().is_some_and(|key| !key.replaces && self.is_waiting(id, key.fingerprint))
     }
 }
@@ -151,7 +155,13 @@ pub(super) fn new_message_id(admitted: &Admitted, random: &mut StdRng) -> Messag
 
 impl QueueState {
     /// The first message that had this deduplication key, while it is inside the window.
-    pub(super) fn original(&self, key: Fingerprint, now: Timestamp) -> Option<&Original> {
-        self.idempotency.dedup.get(key, self.definition.settings.dedup_window_seconds, now)
+    pub(super) fn original<'a>(
+        &'a self,
+        key: Fingerprint,
+        recall: &'a Recall,
+        now: Timestamp,
+    ) -> Option<&'a Original> {
+        let latest = self.idempotency.dedup.entry(key).or_else(|| recall.originals.get(&key))?;
+        latest.within(self.definition.settings.dedup_window_seconds, now)
     }
 }

@@ -19,6 +19,7 @@ impl Rules {
         how: &Settlement,
         verdicts: &Verdicts,
     ) -> Result<Vec<Failure>> {
+        self.require(handles.iter().map(|handle| (handle.queue, handle.seq)))?;
         let (mut failures, mut held) = (Vec::new(), Vec::with_capacity(handles.len()));
         for (index, handle) in handles.iter().enumerate() {
             let found = self.slot_of(project, handle, how).cloned();

@@ -1,13 +1,13 @@
 //! A queue's slots in order, in chunks that are packed while cold and shared with snapshots.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 
 use ackq_core::Timestamp;
 
 use super::cold_slots::ColdSlots;
-use super::open_slots::{CHUNK_BITS, OpenSlots};
+use super::open_slots::OpenSlots;
 use super::packed::Packed;
 use super::slot::Slot;
 
@@ -85,6 +85,13 @@ impl Chunk {
         }
     }
 
+    pub fn copy_into(&self, all: &mut Vec<Slot>) {
+        match &self.contents {
+            Contents::Open(slots) => all.extend(slots.iter().cloned()),
+            Contents::Cold(slots) => all.extend(slots.iter()),
+        }
+    }
+
     pub fn packed(&self) -> Packed {
         match &self.contents {
             Contents::Open(slots) => Packed::new(slots.iter()),
@@ -108,6 +115,8 @@ impl Chunk {
 
 #[derive(Default)]
 pub struct Slots {
+    /// A chunk holds the slots whose `seq` agree in all but so many bits.
+    chunk_bits: u32,
     chunks: BTreeMap<u64, Chunk>,
     rankings: Rankings,
     packing: Packing,
@@ -116,13 +125,17 @@ pub struct Slots {
 }
 
 impl Slots {
+    pub fn new(chunk_bits: u32) -> Self {
+        Self { chunk_bits, ..Self::default() }
+    }
+
     /// `slots` are new and in order.
     pub fn insert(&mut self, slots: Vec<Slot>) {
         let mut slots = slots.into_iter();
         while let Some(first) = slots.as_slice().first() {
-            let key = first.seq >> CHUNK_BITS;
-            let run =
-                &slots.as_slice()[..slots.as_slice().partition_point(|slot| slot.seq >> CHUNK_BITS == key)];
+            let key = first.seq >> self.chunk_bits;
+            let run = &slots.as_slice()
+                [..slots.as_slice().partition_point(|slot| slot.seq >> self.chunk_bits == key)];
             let (kept, count) = (self.make_room(key, run), run.len());
             kept.extend(slots.by_ref().take(count));
         }
@@ -131,7 +144,10 @@ impl Slots {
     /// Opens or makes the chunk for `run`, with its bounds already widened.
     fn make_room(&mut self, key: u64, run: &[Slot]) -> &mut OpenSlots {
         if !self.chunks.contains_key(&key) {
-            self.leave_tail();
+            match self.chunks.last_key_value() {
+                Some((&tail, _)) if tail > key => self.packing.opened.push_back(key),
+                _ => self.leave_tail(),
+            }
             let contents = Contents::Open(Arc::new(OpenSlots::new(Vec::new())));
             let segment = run[0].place.segment;
             let mut chunk = Chunk { contents, bounds: Default::default(), segments: (segment, segment) };
@@ -150,6 +166,29 @@ impl Slots {
         Arc::make_mut(chunk.slots())
     }
 
+    /// The same for a page that was paged out, and is about to be used.
+    pub fn restore(&mut self, slots: Vec<Slot>) {
+        self.drained = slots.first().map(|slot| slot.seq >> self.chunk_bits);
+        self.insert(slots);
+    }
+
+    /// `seqs` are those of whole chunks.
+    pub fn copy(&self, seqs: Range<u64>) -> Vec<Slot> {
+        let mut slots = Vec::new();
+        for (chunk, _) in self.chunks_from(seqs.start).take_while(|(_, end)| *end <= seqs.end) {
+            chunk.copy_into(&mut slots);
+        }
+        slots
+    }
+
+    pub fn drop_chunks(&mut self, seqs: Range<u64>) {
+        let keys = seqs.start >> self.chunk_bits..seqs.end >> self.chunk_bits;
+        for (key, chunk) in self.chunks.extract_if(keys, |_, _| true) {
+            self.packing.forget(&chunk);
+            self.rankings.remove(key, &chunk);
+        }
+    }
+
     fn leave_tail(&mut self) {
         let Some(mut tail) = self.chunks.last_entry() else { return };
         if self.drained.take().is_some_and(|drained| drained + NEAR_CHUNKS >= *tail.key()) {
@@ -160,7 +199,7 @@ impl Slots {
     }
 
     pub fn get(&mut self, seq: u64) -> Option<&Slot> {
-        match &self.packing.reach(&mut self.chunks, seq >> CHUNK_BITS, Some(seq))?.contents {
+        match &self.packing.reach(&mut self.chunks, seq >> self.chunk_bits, Some(seq))?.contents {
             Contents::Open(slots) => slots.get(seq),
             Contents::Cold(slots) => slots.get(seq),
         }
@@ -169,26 +208,26 @@ impl Slots {
     /// The caller changes neither `seq` nor `aged_from`, and reports a new place to [`Self::cover`] and an earlier
     /// time of readiness to [`Self::hasten`].
     pub fn get_mut(&mut self, seq: u64) -> Option<&mut Slot> {
-        match &mut self.packing.reach(&mut self.chunks, seq >> CHUNK_BITS, Some(seq))?.contents {
+        match &mut self.packing.reach(&mut self.chunks, seq >> self.chunk_bits, Some(seq))?.contents {
             Contents::Open(slots) => Arc::make_mut(slots).get_mut(seq),
             Contents::Cold(slots) => slots.get_mut(seq),
         }
     }
 
     pub fn cover(&mut self, seq: u64, segment: u32) {
-        if let Some(chunk) = self.chunks.get_mut(&(seq >> CHUNK_BITS)) {
+        if let Some(chunk) = self.chunks.get_mut(&(seq >> self.chunk_bits)) {
             chunk.cover(segment);
         }
     }
 
     pub fn hasten(&mut self, seq: u64, ready_at: Timestamp) {
-        if let Some(chunk) = self.chunks.get_mut(&(seq >> CHUNK_BITS)) {
-            self.rankings.lower(Order::Readiness, seq >> CHUNK_BITS, chunk, ready_at);
+        if let Some(chunk) = self.chunks.get_mut(&(seq >> self.chunk_bits)) {
+            self.rankings.lower(Order::Readiness, seq >> self.chunk_bits, chunk, ready_at);
         }
     }
 
     pub fn remove(&mut self, seq: u64) -> Option<Slot> {
-        let key = seq >> CHUNK_BITS;
+        let key = seq >> self.chunk_bits;
         let chunk = self.packing.reach(&mut self.chunks, key, Some(seq))?;
         let (slot, is_empty) = match &mut chunk.contents {
             Contents::Open(slots) => (Arc::make_mut(slots).remove(seq), slots.is_empty()),
@@ -228,7 +267,7 @@ impl Slots {
 
     /// Each chunk that may hold `seq` or a later one, with the first `seq` past it.
     pub fn chunks_from(&self, seq: u64) -> impl Iterator<Item = (&Chunk, u64)> {
-        self.chunks.range(seq >> CHUNK_BITS..).map(|(key, chunk)| (chunk, (key + 1) << CHUNK_BITS))
+        self.chunks.range(seq >> self.chunk_bits..).map(|(key, chunk)| (chunk, (key + 1) << self.chunk_bits))
     }
 
     /// No slot is older than this, though none need be as old.
@@ -323,12 +362,13 @@ impl Packing {
 
 #[cfg(test)]
 mod tests {
+    use super::super::open_slots::CHUNK_BITS;
     use super::*;
 
     #[test]
     fn it_agrees_with_a_plain_map_while_chunks_open_and_close() {
         let mut random = fastrand::Rng::with_seed(2);
-        let (mut slots, mut plain) = (Slots::default(), BTreeMap::new());
+        let (mut slots, mut plain) = (Slots::new(CHUNK_BITS), BTreeMap::new());
         for round in 0..8000 {
             let seq = random.u64(..60_000) / 37 * 37;
             if let Some(expected) = plain.remove(&seq) {
@@ -352,7 +392,7 @@ mod tests {
 
     #[test]
     fn a_backlog_is_packed_once_its_receivers_have_stopped() {
-        let mut slots = Slots::default();
+        let mut slots = Slots::new(CHUNK_BITS);
         for seq in 0..10 << CHUNK_BITS {
             slots.insert(vec![Slot { seq, ..Slot::default() }]);
             if seq == 5 {

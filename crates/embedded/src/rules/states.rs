@@ -1,10 +1,11 @@
 //! Lists each of a queue's messages under its state, so that nothing has to scan them.
 
 use ackq_core::MessageState::{self, Damaged, Delayed, InFlight, Ready};
-use ackq_core::{Counts, Lineup, Timestamp};
+use ackq_core::{Counts, Lineup, PriorityCounts, Timestamp};
 
 use super::held_keys::HeldKeys;
 use super::order::{Change, Listing, Order};
+use super::page::PageSummary;
 use super::seq_set::SeqSet;
 use super::slot::Slot;
 use super::slots::Slots;
@@ -12,12 +13,14 @@ use super::slots::Slots;
 /// Bounds the work of one command, so that a million ended delays hold up nobody.
 const WOKEN_AT_ONCE: usize = 2048;
 
-/// As of the last [`States::wake_due`].
+/// As of the last [`States::wake_due`]. The counts include the messages that are paged out, and the lists do not.
 pub struct States {
     pub order: Order,
     pub keys: HeldKeys,
     pub damaged: u64,
     ready: u64,
+    ready_by_priority: PriorityCounts,
+    delayed_paged_out: u64,
     delayed: SeqSet<Timestamp>,
     in_flight: SeqSet<Timestamp>,
     /// How many have a group, a priority or a key. While none has, a `seq` says all that the order needs.
@@ -26,17 +29,27 @@ pub struct States {
 
 impl States {
     pub fn new(fifo: bool) -> Self {
-        let (keys, delayed, in_flight) = Default::default();
-        Self { order: Order::new(fifo), keys, damaged: 0, ready: 0, delayed, in_flight, labelled: 0 }
+        Self {
+            order: Order::new(fifo),
+            keys: HeldKeys::default(),
+            damaged: 0,
+            ready: 0,
+            ready_by_priority: PriorityCounts::default(),
+            delayed_paged_out: 0,
+            delayed: SeqSet::default(),
+            in_flight: SeqSet::default(),
+            labelled: 0,
+        }
     }
 
     pub fn counts(&self) -> Counts {
-        Counts { ready: self.ready, in_flight: self.in_flight.len(), delayed: self.delayed.len() }
+        let delayed = self.delayed.len() + self.delayed_paged_out;
+        Counts { ready: self.ready, in_flight: self.in_flight.len(), delayed }
     }
 
     pub fn lineup(&self) -> Option<Lineup> {
         let Order::Fair(order) = &self.order else { return None };
-        let (ready_by_priority, active_groups) = (order.ready_by_priority, order.active_groups());
+        let (ready_by_priority, active_groups) = (self.ready_by_priority, order.active_groups());
         Some(Lineup { ready_by_priority, active_groups, keyed: self.keys.messages() })
     }
 
@@ -68,6 +81,32 @@ impl States {
         successor
     }
 
+    /// `by` adds or subtracts.
+    pub fn count_page(&mut self, page: &PageSummary, by: fn(u64, u64) -> u64) {
+        for (all, &own) in self.ready_by_priority.0.iter_mut().zip(&page.ready) {
+            (*all, self.ready) = (by(*all, own.into()), by(self.ready, own.into()));
+        }
+        self.delayed_paged_out = by(self.delayed_paged_out, page.delayed.into());
+    }
+
+    /// For a message that is paged in. The order is told apart from this.
+    pub fn count_ready(&mut self, slot: &Slot) {
+        self.labelled += u64::from(slot.is_labelled());
+        self.ready += 1;
+        self.ready_by_priority[slot.priority] += 1;
+    }
+
+    /// The same for one that is paged out, and is ready or delayed.
+    pub fn uncount(&mut self, slot: &Slot, now: Timestamp) {
+        self.labelled -= u64::from(slot.is_labelled());
+        if slot.state(now) == Ready {
+            self.ready -= 1;
+            self.ready_by_priority[slot.priority] -= 1;
+        } else {
+            self.delayed.remove_at(slot.visible_at, slot.seq);
+        }
+    }
+
     /// For a message that was held back, and is not any more.
     pub fn relist(&mut self, slot: &Slot) {
         let state = self.unlist(slot);
@@ -97,7 +136,11 @@ impl States {
     fn tell_order(&mut self, slot: &Slot, before: Option<Listing>, after: Option<Listing>, served: bool) {
         let is_held_back =
             slot.held_key().is_some_and(|key| self.keys.is_successor(key.fingerprint, slot.seq));
-        self.order.change(&Change { seq: slot.seq, group: slot.group, before, after, is_held_back, served });
+        let change = Change { seq: slot.seq, group: slot.group, before, after, is_held_back, served };
+        let [was_ready, is_ready] = change.ready_priorities();
+        was_ready.inspect(|&priority| self.ready_by_priority[priority] -= 1);
+        is_ready.inspect(|&priority| self.ready_by_priority[priority] += 1);
+        self.order.change(&change);
     }
 
     fn list(&mut self, slot: &Slot, state: MessageState) -> MessageState {

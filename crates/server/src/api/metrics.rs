@@ -192,6 +192,7 @@ impl Exposition {
         let Some(server) = &self.0.server else { return Ok(()) };
         let store = server.store.as_ref();
         let unconverted = store.and_then(|store| store.unconverted_bytes);
+        let index = store.and_then(|store| store.index);
         let (disk_bytes, is_full) = store.map(|store| (store.disk_bytes, store.is_full.into())).unzip();
         for (name, help, kind, value) in [
             (
@@ -208,6 +209,18 @@ impl Exposition {
             ),
             ("store_disk_bytes", "The space that the store takes up.", Gauge, disk_bytes),
             ("store_full", "1 while sends are refused for lack of space.", Gauge, is_full),
+            (
+                "store_index_disk_bytes",
+                "The part of the index that is kept on disk.",
+                Gauge,
+                index.map(|index| index.disk_bytes),
+            ),
+            (
+                "store_index_reads",
+                "How often a request had to read from that.",
+                Counter,
+                index.map(|index| index.reads),
+            ),
             (
                 "store_encrypted",
                 "1 if the server has an encryption key.",

@@ -1,6 +1,6 @@
 //! What ackq takes of memory, disk and time to start.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use tokio::time::sleep;
@@ -8,7 +8,7 @@ use tokio::time::sleep;
 use super::{MIB, column_medians};
 use crate::load;
 use crate::options::Options;
-use crate::report::{Table, text};
+use crate::report::Table;
 use crate::server::Server;
 use crate::stats::millis;
 use crate::work::{Protocol, Shape, Work};
@@ -18,38 +18,6 @@ const SETTLING: Duration = Duration::from_secs(1);
 
 fn bulk_work(options: &Options) -> Work {
     Work::new(Protocol::Native, Shape::new(1, 1), options.body_bytes).in_bulk()
-}
-
-pub async fn backlog(options: &Options) -> Result<Table> {
-    let columns = [
-        "Queued",
-        "Filled at, messages/s",
-        "RAM, MiB",
-        "RAM growth, bytes/message",
-        "Folder, MiB",
-        "Ready after kill -9, ms",
-        "RAM after that, MiB",
-    ];
-    let mut table = Table::new("Memory and restart with a backlog", &columns);
-    let work = bulk_work(options);
-    for count in [options.messages / 10, options.messages] {
-        let mut server = Server::start_for(options, &work).await?;
-        eprintln!("queueing {count} messages (process {})", server.pid());
-        let (empty, began) = (server.usage()?.resident_bytes as f64, Instant::now());
-        load::fill(&server, work, count).await?;
-        let rate = count as f64 / began.elapsed().as_secs_f64();
-        sleep(SETTLING).await;
-        let (full, folder) = (server.usage()?.resident_bytes as f64, server.folder_bytes()? as f64);
-        // One restart only: a second would find what the first had tidied up.
-        server = server.crash_and_restart(options).await?;
-        let depth = server.depth(&work).await?;
-        ensure!(depth == count, "{count} messages were sent, and {depth} are there after a restart");
-        sleep(SETTLING).await;
-        let (growth, restarted) = ((full - empty) / count as f64, server.usage()?.resident_bytes as f64);
-        let figures = [rate, full / MIB, growth, folder / MIB, millis(server.start_time), restarted / MIB];
-        table.row([text(count)], figures);
-    }
-    Ok(table)
 }
 
 pub async fn reclaim(options: &Options) -> Result<Table> {

@@ -4,6 +4,7 @@ mod footprint;
 mod jobs;
 mod latency;
 mod limited;
+mod memory;
 mod neighbours;
 mod postgres;
 mod printing;
@@ -47,7 +48,7 @@ pub async fn run(scenario: Scenario, options: &Options) -> Result<Table> {
         Scenario::Queues => scale::against_empty(options, scale::Burden::Queues).await,
         Scenario::Polls => scale::against_empty(options, scale::Burden::Polls).await,
         Scenario::Neighbours => neighbours::latency(options).await,
-        Scenario::Backlog => footprint::backlog(options).await,
+        Scenario::Memory => memory::growth(options).await,
         Scenario::Reclaim => footprint::reclaim(options).await,
         Scenario::Idle => footprint::idle(options).await,
         Scenario::Jobs => jobs::beside_subscription(options).await,

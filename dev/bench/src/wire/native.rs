@@ -10,6 +10,7 @@ use crate::work::Work;
 
 pub const PROJECT_PATH: &str = "/v1/projects/default";
 pub const HEADERS: &str = "content-type: application/json\r\n";
+const KEY_GAP: &str = "########################";
 
 pub static HANDLE: Member = Member::new(|| Finder::new(r#""receiptHandle":""#));
 static MESSAGE_ID: Member = Member::new(|| Finder::new(r#""messageId":""#));
@@ -31,8 +32,10 @@ pub fn send(address: SocketAddr, queue: &str, work: &Work) -> Template {
         template.text("}");
     }
     template.text("]}");
-    template
-        .prepend(&http::framing(&head(address, &format!("/queues/{queue}/messages")), template.bytes.len()));
+    let key = if work.has_idempotency_keys { &format!("idempotency-key: {KEY_GAP}\r\n") } else { "" };
+    let (path, headers) = (format!("{PROJECT_PATH}/queues/{queue}/messages"), [HEADERS, key].concat());
+    template.prepend(&http::framing(&http::head("POST", &path, address, &headers), template.bytes.len()));
+    template.randomize(KEY_GAP);
     template
 }
 

@@ -13,6 +13,7 @@ pub struct Template {
     random: Spans,
     numbers: Spans,
     priorities: Spans,
+    digits: Spans,
 }
 
 impl Template {
@@ -42,7 +43,10 @@ impl Template {
             self.text(&format!(r#","{group}":""#)).number();
             self.text(&format!(r#"","{dedup_id}":""#)).random(DEDUP_ID_BYTES).text("\"");
         }
-        if work.delay_seconds > 0 {
+        if work.has_own_times {
+            let digits = self.text(&format!(r#","{delay}":1"#)).gap(5);
+            self.digits.push(digits);
+        } else if work.delay_seconds > 0 {
             self.text(&format!(r#","{delay}":{}"#, work.delay_seconds));
         }
         self
@@ -63,9 +67,20 @@ impl Template {
 
     pub fn prepend(&mut self, head: &[u8]) {
         self.bytes.splice(..0, head.iter().copied());
-        for gap in self.random.iter_mut().chain(&mut self.numbers).chain(&mut self.priorities) {
+        for gap in self
+            .random
+            .iter_mut()
+            .chain(&mut self.numbers)
+            .chain(&mut self.priorities)
+            .chain(&mut self.digits)
+        {
             *gap = gap.start + head.len()..gap.end + head.len();
         }
+    }
+
+    /// Makes the first mention of `text` a gap for random text.
+    pub fn randomize(&mut self, text: &str) {
+        self.random.extend(memmem::find(&self.bytes, text.as_bytes()).map(|start| start..start + text.len()));
     }
 
     /// Swaps the first mention of a name for another of the same length.
@@ -83,6 +98,9 @@ impl Template {
         }
         for gap in &self.priorities {
             self.bytes[gap.start] = b"159"[rng.usize(..3)];
+        }
+        for gap in &self.digits {
+            self.bytes[gap.clone()].fill_with(|| rng.u8(b'0'..=b'9'));
         }
         for gap in &self.numbers {
             let mut number = next_number();

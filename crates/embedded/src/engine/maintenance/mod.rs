@@ -5,6 +5,7 @@ mod allocation;
 mod checkpoint;
 mod compaction;
 mod conversion;
+mod paging;
 mod reclaim;
 mod redrive;
 mod task;
@@ -15,6 +16,7 @@ use std::sync::Arc;
 
 use ackq_core::Timestamp;
 
+use super::index_use::IndexUse;
 use super::shared::Shared;
 use super::space::Need;
 use crate::log::Root;
@@ -31,6 +33,7 @@ pub struct Maintenance {
     reclaim: reclaim::Reclaim,
     checkpointer: checkpoint::Checkpointer,
     compaction: compaction::Compaction,
+    paging: paging::Paging,
     redrives: redrive::Pacing,
     changed_at: Timestamp,
     reported_at: Timestamp,
@@ -38,14 +41,21 @@ pub struct Maintenance {
 
 impl Maintenance {
     /// `segments` are all that exist.
-    pub(super) fn new(shared: Arc<Shared>, root: Root, segments: &BTreeSet<u32>, now: Timestamp) -> Self {
+    pub(super) fn new(
+        shared: Arc<Shared>,
+        root: Root,
+        index_use: IndexUse,
+        segments: &BTreeSet<u32>,
+        now: Timestamp,
+    ) -> Self {
         Self {
             shared,
             allocator: Default::default(),
             zeroing: Default::default(),
             reclaim: reclaim::Reclaim::new(segments.range(..root.replay_from.segment).copied().collect()),
-            checkpointer: checkpoint::Checkpointer::new(root),
+            checkpointer: checkpoint::Checkpointer::new(root, index_use),
             compaction: Default::default(),
+            paging: Default::default(),
             redrives: redrive::Pacing::since(now),
             changed_at: now,
             reported_at: Timestamp::default(),
@@ -55,19 +65,19 @@ impl Maintenance {
     /// Does a little of each task.
     pub fn step(&mut self) -> Next {
         self.try_step().unwrap_or_else(|cause| {
-            self.shared.fail(cause);
+            self.shared.fail_through(&cause);
             Next::NEVER
         })
     }
 
     fn try_step(&mut self) -> Result<Next> {
         let Some(view) = self.look() else { return Ok(Next::NEVER) };
-        let Self { allocator, zeroing, reclaim, checkpointer, compaction, redrives, .. } = self;
+        let Self { allocator, zeroing, reclaim, checkpointer, compaction, paging, redrives, .. } = self;
         let freeing = allocator
             .step(&view, checkpointer, reclaim, zeroing)?
-            .or(reclaim.step(&view, checkpointer.first_segment()))
-            .or(checkpointer.step(&view, &mut reclaim.old)?)
-            .or(compaction.step(&view, &reclaim.old, checkpointer.is_writing()));
+            .or(reclaim.step(&view, checkpointer))
+            .or(checkpointer.step(&view, reclaim)?)
+            .or(compaction.step(&view, reclaim, checkpointer));
         if view.is_short {
             let is_stuck = !freeing.at_once && freeing.frame.is_none() && !reclaim.is_waiting();
             let is_exhausted = self.shared.with(|state| {
@@ -80,7 +90,8 @@ impl Maintenance {
         }
         let watching = if view.is_quiet { Next::NEVER } else { Next::at(view.now.plus_seconds(1)) };
         let converting = conversion::step(&view, checkpointer, reclaim)?;
-        Ok(freeing.or(converting).or(redrives.step(&view)).or(zeroing.step(&view)?).or(watching))
+        let working = converting.or(paging.step(&view));
+        Ok(freeing.or(working).or(redrives.step(&view)).or(zeroing.step(&view)?).or(watching))
     }
 
     /// None once the store has ended.
@@ -99,6 +110,9 @@ impl Maintenance {
                 now,
                 space,
                 queues: state.rules.all_queues().len() as u64,
+                memory: (state.rules.memory_bytes(), state.rules.caps.memory_bytes),
+                stored_index_bytes: state.rules.stored_index_bytes(),
+                may_page: !state.rules.caps.is_log_in_memory && state.allocation.shortage.is_none(),
                 synced: state.synced,
                 segment: seen.1,
                 stale_through: state.stale_through,

@@ -1,11 +1,13 @@
 //! Finds the segments that nothing needs any more.
 //!
-//! A segment is free once it lies before the checkpoint, the removal or relocation of its last body is on
+//! A segment is free once it lies before the checkpoint and has none of its pages or runs, the removal or relocation of its last body is on
 //! disk, and no reader that could know a place in it is left.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 use std::sync::{Arc, Weak};
 
+use super::checkpoint::Checkpointer;
 use super::task::{Next, View};
 
 const READER_POLL_MILLIS: u64 = 20;
@@ -13,6 +15,8 @@ const READER_POLL_MILLIS: u64 = 20;
 pub struct Reclaim {
     /// Before the checkpoint, and last known to hold bodies.
     pub old: BTreeSet<u32>,
+    /// Before the checkpoint, with no bodies but some of its pages or runs.
+    pub indexed: BTreeSet<u32>,
     emptied: Vec<Emptied>,
     free: Vec<u32>,
     /// Earlier pins, each with the last segment that its holders can know of.
@@ -27,7 +31,12 @@ struct Emptied {
 
 impl Reclaim {
     pub fn new(old: BTreeSet<u32>) -> Self {
-        Self { old, emptied: Vec::new(), free: Vec::new(), pins: Vec::new() }
+        Self { old, indexed: BTreeSet::new(), emptied: Vec::new(), free: Vec::new(), pins: Vec::new() }
+    }
+
+    /// A new checkpoint has left these segments behind.
+    pub fn pass(&mut self, segments: Range<u32>) {
+        self.old.extend(segments.chain(std::mem::take(&mut self.indexed)));
     }
 
     pub fn take_free(&mut self) -> Option<u32> {
@@ -36,7 +45,8 @@ impl Reclaim {
 
     pub fn has_any_through(&self, last: u32) -> bool {
         let emptied = self.emptied.iter().map(|emptied| &emptied.segment);
-        self.old.first().into_iter().chain(emptied).chain(&self.free).any(|segment| *segment <= last)
+        let kept = self.old.first().into_iter().chain(self.indexed.first());
+        kept.chain(emptied).chain(&self.free).any(|segment| *segment <= last)
     }
 
     /// Whether some segment will be free with no further command.
@@ -44,9 +54,8 @@ impl Reclaim {
         !self.emptied.is_empty() || !self.free.is_empty()
     }
 
-    /// Recovery starts in `first_kept`.
-    pub fn step(&mut self, view: &View, first_kept: u32) -> Next {
-        let Self { old, emptied, free, pins } = self;
+    pub fn step(&mut self, view: &View, checkpointer: &Checkpointer) -> Next {
+        let (Self { old, indexed, emptied, free, pins }, first_kept) = (self, checkpointer.first_segment());
         view.shared.with(|state| {
             // A new pin each step keeps a long reader, such as an export, from holding segments newer than it.
             pins.retain(|(pin, _)| pin.strong_count() > 0);
@@ -55,7 +64,10 @@ impl Reclaim {
             if old.len() == live.len() - live.range(first_kept..).count() {
                 return;
             }
-            let unused: Vec<_> = old.extract_if(.., |segment| !live.contains_key(segment)).collect();
+            let mut unused: Vec<_> = old.extract_if(.., |segment| !live.contains_key(segment)).collect();
+            indexed.extend(
+                unused.extract_if(.., |segment| checkpointer.index_use.segments.contains_key(segment)),
+            );
             let frame = state.flush();
             emptied.extend(unused.into_iter().map(|segment| {
                 let readers = pins.iter().filter(|(_, last)| *last >= segment).map(|(pin, _)| pin.clone());

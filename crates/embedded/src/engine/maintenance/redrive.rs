@@ -6,6 +6,7 @@ use ackq_core::{QueueId, RedrivePace, Timestamp};
 use uuid::Uuid;
 
 use super::task::{Next, View};
+use crate::engine::paging::Hold;
 use crate::engine::search::Search;
 use crate::engine::space::Need;
 use crate::rules::{Growth, RedriveTask};
@@ -58,7 +59,7 @@ impl Pacing {
             Ok(most) => most,
             Err(time) => return Next::at(time),
         };
-        if view.shared.with(|state| state.catch_up(queue)) {
+        if view.shared.with(|state| state.catch_up_or_lag(queue)) {
             return Next::AT_ONCE;
         }
         let later = Next::at(view.now.plus_seconds(1));
@@ -78,7 +79,7 @@ impl Pacing {
                 break;
             }
         }
-        view.shared.with(|state| {
+        let advanced = view.shared.with_pages(&mut Hold::default(), |state| {
             let has_room = if task.plan.copy {
                 let project = state.rules.queue(queue).map(|queue| queue.definition.project.clone());
                 let has_memory = project.and_then(|project| state.rules.check_memory(&project, Growth::Send));
@@ -95,9 +96,11 @@ impl Pacing {
                     .insert(task.progress.id, RedrivePace { since: view.now, moved: task.progress.moved });
                 return later;
             }
-            state.rules.advance_redrive(queue, task.progress.id, &seqs, search.next_seq());
-            self.last_frame = state.flush();
+            if state.rules.advance_redrive(queue, task.progress.id, &seqs, search.next_seq()).is_ok() {
+                self.last_frame = state.flush();
+            }
             Next::AT_ONCE
-        })
+        });
+        advanced.unwrap_or(later)
     }
 }

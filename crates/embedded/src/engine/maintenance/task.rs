@@ -45,6 +45,11 @@ pub struct View {
     pub now: Timestamp,
     pub space: Space,
     pub queues: u64,
+    /// The state's memory, and the most that it may take.
+    pub memory: (u64, u64),
+    pub stored_index_bytes: u64,
+    /// A checkpoint could store pages and runs.
+    pub may_page: bool,
     pub synced: u64,
     /// Where the log is being appended to.
     pub segment: u32,
