@@ -264,3 +264,15 @@ test("every page fits a phone, and passes an accessibility audit in light and da
   await click(page, "Send a message");
   await audit(page);
 });
+
+test("the list of queues says that the store is encrypted, and only where it is", async (t) => {
+  const key = join(newHome(), "store.key");
+  writeFileSync(key, "7".repeat(64));
+  for (const flags of [["--encryption-key-file", key], []]) {
+    const server = await startServer(t, { store: join(newHome(), "data"), flags });
+    await server.create("jobs");
+    const page = await open(t, server.url);
+    await seeTile(page, "Queues", "1");
+    assert.equal(await page.getByText("Encrypted", { exact: true }).count(), flags.length > 0 ? 1 : 0);
+  }
+});

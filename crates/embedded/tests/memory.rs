@@ -138,11 +138,13 @@ impl Rig {
         }
     }
 
+    fn step(&mut self) -> bool {
+        let Background { writer, maintenance, .. } = &mut self.background;
+        writer.step() | maintenance.step().at_once | writer.step()
+    }
+
     fn rest(&mut self) {
-        while self.background.writer.step()
-            | self.background.maintenance.step().at_once
-            | self.background.writer.step()
-        {}
+        while self.step() {}
     }
 
     /// Fills the log with nothing that lasts until there has been a checkpoint, and gives its size as the root has it.
@@ -156,7 +158,7 @@ impl Rig {
         while read() == before {
             self.send_first(&ballast, |_| NewMessage::new("x".repeat(250_000)));
             self.drain(&ballast);
-            self.rest();
+            while read() == before && self.step() {}
         }
         read().unwrap().2
     }
@@ -179,8 +181,12 @@ impl Rig {
     #[track_caller]
     fn check(&mut self) {
         self.rest();
+        self.background.writer.seal();
         let ((now, peak), estimate) = (ALLOCATED.get(), self.store.memory().unwrap().whole.used as i64);
-        assert!(now - BUFFERS <= estimate && estimate <= 4 * now, "{now} bytes, estimated at {estimate}");
+        assert!(
+            now - BUFFERS <= estimate && estimate <= 4 * now,
+            "{now} bytes, estimated at {estimate}"
+        );
         assert!(peak - PEAK_BUFFERS <= LIMIT as i64, "{peak} bytes at the peak");
     }
 }
@@ -239,12 +245,18 @@ fn growth(kind: QueueType, thousands: u64, mut add: impl FnMut(&mut Rig, &Queue)
     let queue = rig.queue("default", "jobs", kind);
     let mut allocated = Vec::new();
     for thousands in [thousands / 2, thousands] {
-        (0..thousands).for_each(|_| add(&mut rig, &queue));
+        (0..thousands - 10).for_each(|_| add(&mut rig, &queue));
         rig.check();
-        // After a restart, no buffer has grown and only the newest page is resident.
-        rig.checkpoint();
-        rig = rig.reopen();
-        allocated.push(ALLOCATED.get().0);
+        // After a restart, only the newest page and the entries that were too few for a run are resident. Five thousand
+        // are enough, unless a checkpoint comes among them.
+        let mut least = i64::MAX;
+        for _ in 0..2 {
+            (0..5).for_each(|_| add(&mut rig, &queue));
+            rig.checkpoint();
+            rig = rig.reopen();
+            least = least.min(ALLOCATED.get().0);
+        }
+        allocated.push(least);
     }
     (allocated[1] - allocated[0]) as f64 / (1000 * thousands) as f64
 }
@@ -307,12 +319,13 @@ fn a_failure_reason_takes_nothing() {
 fn a_checkpoint_writes_only_what_has_changed() {
     let mut rig = Rig::new();
     let queue = rig.queue("default", "jobs", QueueType::Standard);
-    (0..300).for_each(|_| _ = rig.send(&queue, plain).unwrap());
+    (0..600).for_each(|_| _ = rig.send(&queue, plain).unwrap());
     rig.checkpoint();
     rig.receive(&queue, 10).unwrap();
     let (written, index) =
         (rig.checkpoint(), finish(&mut rig.background, rig.store.figures()).unwrap().index.unwrap());
-    assert!(index.disk_bytes > 1_500_000 && written < index.disk_bytes / 50, "{written} bytes of {index:?}");
+    // Most of it is the pages whose bodies compaction has moved.
+    assert!(index.disk_bytes > 3_000_000 && written < index.disk_bytes / 5, "{written} bytes of {index:?}");
 }
 
 #[test]
@@ -358,7 +371,7 @@ fn a_project_whose_allowance_shrinks_below_its_delayed_messages_can_still_drain_
 fn a_receiver_that_keeps_a_claim_on_every_page_is_stopped_within_the_limit() {
     let mut rig = Rig::new();
     let queue = rig.queue("default", "jobs", QueueType::Standard);
-    (0..600).for_each(|_| _ = rig.send(&queue, plain).unwrap());
+    (0..900).for_each(|_| _ = rig.send(&queue, plain).unwrap());
     let mut kept = Vec::new();
     let refusal = loop {
         match rig.receive(&queue, 1000) {

@@ -336,6 +336,14 @@ impl fmt::Display for Pages {
     }
 }
 
+#[cfg(fuzzing)]
+impl crate::Parsers {
+    pub fn job(text: &str) {
+        use crate::document::{Format, Paper};
+        _ = (parse(text), text.parse::<ContentType>(), Format::of_disposition(text), Paper::named(text));
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::json;

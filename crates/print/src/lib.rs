@@ -40,3 +40,7 @@ pub use preview::Preview;
 pub use printers::{Printers, Shared};
 pub use record::{Progress, Record};
 pub use run::{Outcome, Wait};
+
+/// For `dev/fuzz`. Each module with a parser of its own gives this a function.
+#[cfg(fuzzing)]
+pub struct Parsers;

@@ -28,7 +28,7 @@ impl Process {
             disk,
             clock: clock.clone(),
             geometry: GEOMETRY,
-            caps: Caps::default(),
+            caps: Caps { resident_bytes: 0, ..Caps::default() },
             keyring: None,
             seed: Some(1),
         };

@@ -31,7 +31,7 @@ async fn fill_store(store: &dyn Store, kind: QueueType) -> Result<()> {
         ..NewMessage::new(format!("m{index}"))
     };
     store
-        .send(Batch::new(&queue, (0..8).map(message).collect(), Some(Repeat::IdempotencyKey("k".into())))?)
+        .send(Batch::new(&queue, (0..10).map(message).collect(), Some(Repeat::IdempotencyKey("k".into())))?)
         .await?;
     let receive = Receive { attempt_id: is_fifo.then(|| "a".into()), ..Receive::up_to(5) };
     let handles = handles(store.receive(&queue, &receive).await?);

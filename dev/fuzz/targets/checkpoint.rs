@@ -1,4 +1,4 @@
-//! A checkpoint's pieces and directory, through a check, a salvage, a start and use.
+//! A checkpoint's pieces, pages, runs and directory, through a check, a salvage, a start and use.
 #![no_main]
 
 use ackq_fuzz::plant;

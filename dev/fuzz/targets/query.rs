@@ -8,7 +8,9 @@ use http::Request;
 const SET_UP: [&str; 3] =
     ["Action=CreateQueue&QueueName=q", "Action=CreateQueue&QueueName=dead", "Action=CreateTopic&Name=t"];
 
-const SEEDS: [&str; 15] = [
+const SEEDS: [&str; 16] = [
+    r#"Action=SetQueueAttributes&QueueUrl=q&Attribute.1.Name=Policy&Attribute.1.Value={"Statement":[{"Effect":"Deny","Principal":"*","NotAction":["sqs:Get*"],"Resource":"arn:aws:sqs:*:*:q?","Condition":{"Bool":{"aws:SecureTransport":"false"}}}]}
+Action=SendMessage&QueueUrl=q&MessageBody=m"#,
     "Action=CreateQueue&QueueName=f.fifo&Attribute.1.Name=FifoQueue&Attribute.1.Value=true&Tag.1.Key=a&Tag.1.Value=b
 Action=SendMessage&QueueUrl=http://h/000000000000/f.fifo&MessageBody=m&MessageGroupId=g&MessageDeduplicationId=d
 Action=ReceiveMessage&QueueUrl=f.fifo&ReceiveRequestAttemptId=a&VisibilityTimeout=5&WaitTimeSeconds=1",

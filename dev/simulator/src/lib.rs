@@ -13,6 +13,8 @@ mod queues;
 mod run;
 mod schedules;
 mod topic;
+#[cfg(test)]
+mod upgrade;
 
 use std::collections::BTreeSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};

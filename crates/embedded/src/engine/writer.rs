@@ -109,7 +109,6 @@ impl Writer {
                 // Any other frame that comes meanwhile needs a seal of its own.
                 seen += u64::from(MutexGuard::unlocked(&mut state, || self.seal()));
             } else {
-                state.log_buffer.shrink();
                 state.wakeups.writer = WriterState::Parked;
                 shared.writer_wakeup.wait(&mut state);
             }
@@ -128,6 +127,7 @@ impl Writer {
     }
 
     /// Until a frame follows it, damage to the last frame would pass for a torn write. Says whether it added one.
+    /// The log is idle, so this also lets go of its buffers.
     pub fn seal(&mut self) -> bool {
         let (mut head, mut state) = (self.0.head.lock(), self.0.lock());
         let has_room = state.log_buffer.free_bytes() >= state.geometry.block_bytes.into();
@@ -137,6 +137,7 @@ impl Writer {
         }
         drop(state);
         self.0.write_next(&mut head);
+        self.0.lock().log_buffer.shrink();
         seals
     }
 }

@@ -144,6 +144,7 @@ pub(super) async fn list(ui: &Ui<'_>, caller: &Caller, query: &str) -> Result<Re
         "counts": counts,
         "deadLetters": dead_letters,
         "archived": archived,
+        "isEncrypted": ui.service.is_store_encrypted(),
     })))
 }
 

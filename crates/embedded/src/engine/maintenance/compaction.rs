@@ -195,6 +195,9 @@ impl Compaction {
             bytes += if Some(body.place) == last { 0 } else { body.place.len.into() };
             bodies.push(body);
         }
+        if self.found.is_empty() {
+            self.found = Vec::new();
+        }
         bodies
     }
 

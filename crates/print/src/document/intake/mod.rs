@@ -138,3 +138,31 @@ fn trim(path: &Path, format: Format, start: u64) -> io::Result<()> {
     }
     Ok(())
 }
+
+#[cfg(fuzzing)]
+impl crate::Parsers {
+    /// The three bytes choose what the job and its printer say of the file.
+    pub fn document(path: &Path, [declared, language, how]: [u8; 3], bytes: &[u8]) {
+        use crate::Language::*;
+        let declared = Format::ALL.get(usize::from(declared)).copied();
+        let language = [Zpl, Escpos, Pdf, Postscript, Text].get(usize::from(language)).copied();
+        let characters = str::from_utf8(bytes).ok().filter(|_| how & 1 == 1).map(str::to_owned);
+        let text = text::Text {
+            charset: (how & 2 == 2).then(|| Charset::numbered(1252)).flatten(),
+            is_inline: characters.is_some(),
+            characters,
+            declared,
+            language,
+            code_page: (how & 4 == 4).then(|| Charset::numbered(850)).flatten(),
+            may_get_pages: how & 8 == 8,
+        };
+        fs::write(path, bytes).unwrap();
+        let clues = Clues { declared, language, is_fetched: how & 17 == 16, ..Clues::default() };
+        match clean(path, clues, text) {
+            Ok(Format::Office) => _ = super::container::copy_safely(path, &path.with_extension("copy")),
+            Ok(Format::Csv) => Self::table(&fs::read_to_string(path).unwrap()),
+            Ok(format) if format.is_image() => Self::image(bytes),
+            _ => {}
+        }
+    }
+}

@@ -172,6 +172,15 @@ fn place(pixels: Size, mut size: Size, density: Density, layout: &Layout) -> (Si
     (size, placement)
 }
 
+#[cfg(fuzzing)]
+impl crate::Parsers {
+    pub(crate) fn image(bytes: &[u8]) {
+        is_whole_jpeg(bytes);
+        _ = image::guess_format(bytes).map(|format| Density::of(bytes, format, &[]));
+        _ = tiff::each_page(bytes.to_vec(), |_| Ok(()));
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -245,6 +245,13 @@ fn put(strip: Strip, is_bold: bool, pages: &mut Pages<'_>) -> Result<()> {
     pages.end_row()
 }
 
+#[cfg(fuzzing)]
+impl crate::Parsers {
+    pub(crate) fn table(text: &str) {
+        _ = parse(text);
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -366,3 +366,24 @@ fn choices<'a>(mut names: impl Iterator<Item = &'a str>) -> String {
     shown.extend(names.next().map(|_| "and more".to_owned()));
     if shown.is_empty() { "no choice".to_owned() } else { shown.join(", ") }
 }
+
+#[cfg(fuzzing)]
+impl crate::Parsers {
+    pub fn ipp_reply(bytes: &[u8]) {
+        let Some(reply) = super::wire::Reply::decode(bytes.to_vec().into()) else { return };
+        reply.complaint();
+        for Group(attributes) in reply.groups(DelimiterTag::PrinterAttributes) {
+            let now = Timestamp(1 << 40);
+            let it =
+                Abilities { attributes: attributes.clone(), asked_at: now, answered_at: now, driver: None };
+            let paper = it.usual_media().and_then(Paper::named).unwrap_or(Paper::A4);
+            _ = (it.health(), it.margins(paper), it.raster(&Options::default()), it.started_between());
+            _ = (
+                it.language(),
+                it.formats(),
+                it.media("A4"),
+                it.ticket(&Options::default(), 2, Format::Pdf, false),
+            );
+        }
+    }
+}

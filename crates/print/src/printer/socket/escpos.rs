@@ -60,6 +60,13 @@ fn read(printer: u8, offline: u8, error: u8, paper: u8) -> Reading {
     reading
 }
 
+#[cfg(fuzzing)]
+impl crate::Parsers {
+    pub fn escpos_status(reply: &[u8]) {
+        _ = (find(reply, 0x93, 0x12), find(reply, 0x90, 0));
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -80,6 +80,14 @@ fn error_status(reply: &[u8]) -> Option<(u32, u32)> {
     flags("ERRORS:").zip(flags("WARNINGS:"))
 }
 
+#[cfg(fuzzing)]
+impl crate::Parsers {
+    pub fn zpl_status(reply: &[u8]) {
+        let status = host_status(reply);
+        _ = error_status(reply).map(|(errors, warnings)| with_flags(status, errors, warnings));
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -38,7 +38,7 @@ export function queuesPage({ signal }) {
 
   /** @param {Overview} overview */
   function draw(overview) {
-    const { total, counts, deadLetters, archived } = overview;
+    const { total, counts, deadLetters, archived, isEncrypted } = overview;
     if (total === 0) {
       const advice = "Make one here or from a shell, then send it a message.";
       return empty(
@@ -60,6 +60,7 @@ export function queuesPage({ signal }) {
           deadLetters > 0 && "bad",
         ],
         archived > 0 && ["Archived", number(archived)],
+        isEncrypted && ["Store", "Encrypted"],
       ),
       list(overview, [
         sortable("name", {

@@ -37,6 +37,7 @@
  * @property {number} total
  * @property {Api.Counts} counts Without dead letters and archives.
  * @property {number} archived
+ * @property {boolean} isEncrypted
  * @property {number | null} deadLetters Null if any that there are lie beyond the token's reach.
  */
 

@@ -12,7 +12,8 @@ use crate::rules::{Part, QueueSnapshot, RawEntry, Record, Run, Table};
 
 /// A run is merged once the newer ones are so many times as large. Each send asks every run, so there must be few.
 const MERGE_RATIO: u64 = 7;
-/// A merge delays the end of its checkpoint, so it makes no larger run than so many segments.
+/// A merge delays the end of its checkpoint, and memory grows meanwhile. It makes no larger run than so many segments,
+/// or than a quarter of the store's memory.
 const RUN_SEGMENTS_MAX: u64 = 32;
 const PARTS_PER_SEGMENT: u64 = 64;
 const BLOCKS_PER_SEGMENT: u64 = 2048;
@@ -35,14 +36,20 @@ pub struct RunWriting {
 
 impl RunWriting {
     /// None if there are no runs.
-    pub fn new(queue: &QueueSnapshot, table: Table, now: Timestamp, segment_bytes: u64) -> Option<Self> {
+    pub fn new(
+        queue: &QueueSnapshot,
+        table: Table,
+        now: Timestamp,
+        segment_bytes: u64,
+        memory_bytes: u64,
+    ) -> Option<Self> {
         let runs = Some(queue.runs[table as usize].all()).filter(|runs| !runs.is_empty())?;
         Some(Self {
             queue: queue.definition.id,
             table,
             segment_bytes,
             runs: runs.iter().cloned().collect(),
-            merged: merged_count(runs, RUN_SEGMENTS_MAX * segment_bytes),
+            merged: merged_count(runs, (memory_bytes / 4).min(RUN_SEGMENTS_MAX * segment_bytes)),
             outdated_through: table.outdated_through(&queue.definition.settings, now),
             parts: Vec::new(),
             merge: None,

@@ -36,10 +36,11 @@ impl Writing {
     pub fn start(view: &View, victims: Victims) -> Self {
         let (replay_from, snapshot) =
             view.shared.with(|state| (state.log_buffer.cut(), state.rules.snapshot_for_checkpoint()));
-        let (now, segment_bytes) = (snapshot.now, view.space.geometry.segment());
+        let (now, segment_bytes, memory_bytes) = (snapshot.now, view.space.geometry.segment(), view.memory.1);
         let jobs = move |mut queue: QueueSnapshot| {
             let pages = Job::Pages(Box::new(PageWriting::new(&mut queue, now)));
-            let runs = Table::ALL.map(|table| RunWriting::new(&queue, table, now, segment_bytes));
+            let runs =
+                Table::ALL.map(|table| RunWriting::new(&queue, table, now, segment_bytes, memory_bytes));
             let runs = runs.into_iter().flatten().map(|runs| Job::Runs(Box::new(runs)));
             [pages].into_iter().chain(runs).chain([Job::Records(Box::new(queue.into_last_records()))])
         };

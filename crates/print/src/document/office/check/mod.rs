@@ -167,3 +167,21 @@ fn check_part(family: Family, name: &str, bytes: Vec<u8>, shown: &mut Shown) -> 
         checked => checked.map(Some),
     }
 }
+
+#[cfg(fuzzing)]
+impl crate::Parsers {
+    pub fn office_part(name: &str, bytes: &[u8]) {
+        let family = match name.split('/').next() {
+            Some("word") => Family::Word,
+            Some("xl") => Family::Excel,
+            Some("ppt") => Family::PowerPoint,
+            _ => Family::OpenDocument,
+        };
+        let mut shown = Shown::default();
+        shown.start_part(name);
+        if let Ok(copy) = check_part(family, name, bytes.to_vec(), &mut shown) {
+            shown.end_part(copy.is_some());
+            shown.missing();
+        }
+    }
+}
