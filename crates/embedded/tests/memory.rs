@@ -138,6 +138,14 @@ impl Rig {
         }
     }
 
+    fn ready(&mut self, queue: &Queue) -> u64 {
+        finish(&mut self.background, self.store.stats(queue)).unwrap().counts.ready
+    }
+
+    fn index(&mut self) -> IndexFigures {
+        finish(&mut self.background, self.store.figures()).unwrap().index.unwrap()
+    }
+
     fn step(&mut self) -> bool {
         let Background { writer, maintenance, .. } = &mut self.background;
         writer.step() | maintenance.step().at_once | writer.step()
@@ -183,10 +191,7 @@ impl Rig {
         self.rest();
         self.background.writer.seal();
         let ((now, peak), estimate) = (ALLOCATED.get(), self.store.memory().unwrap().whole.used as i64);
-        assert!(
-            now - BUFFERS <= estimate && estimate <= 4 * now,
-            "{now} bytes, estimated at {estimate}"
-        );
+        assert!(now - BUFFERS <= estimate && estimate <= 4 * now, "{now} bytes, estimated at {estimate}");
         assert!(peak - PEAK_BUFFERS <= LIMIT as i64, "{peak} bytes at the peak");
     }
 }
@@ -316,14 +321,41 @@ fn a_failure_reason_takes_nothing() {
 }
 
 #[test]
+fn reasons_stay_on_disk_when_their_delays_end() {
+    let mut rig = Rig::new();
+    let queue = rig.queue("default", "jobs", QueueType::Standard);
+    for _ in 0..30 {
+        rig.send(&queue, plain).unwrap();
+        rig.fail_all(&queue);
+        rig.rest();
+    }
+    rig.clock.advance(Duration::from_secs(600));
+    assert_eq!(rig.ready(&queue), 30_000);
+    rig.check();
+}
+
+#[test]
+fn a_receive_does_not_wait_for_all_of_the_pages_in_which_delays_have_ended() {
+    let mut rig = Rig::new();
+    let queue = rig.queue("default", "jobs", QueueType::Standard);
+    (0..400).for_each(|_| _ = rig.send(&queue, with_own_delay).unwrap());
+    rig.checkpoint();
+    let mut rig = rig.reopen();
+    rig.clock.advance(Duration::from_secs(1000));
+    assert_eq!(rig.receive(&queue, 1).unwrap().len(), 1);
+    assert!(rig.index().reads < 300, "{:?}", rig.index());
+    rig.rest();
+    assert_eq!(rig.ready(&queue), 399);
+}
+
+#[test]
 fn a_checkpoint_writes_only_what_has_changed() {
     let mut rig = Rig::new();
     let queue = rig.queue("default", "jobs", QueueType::Standard);
     (0..600).for_each(|_| _ = rig.send(&queue, plain).unwrap());
     rig.checkpoint();
     rig.receive(&queue, 10).unwrap();
-    let (written, index) =
-        (rig.checkpoint(), finish(&mut rig.background, rig.store.figures()).unwrap().index.unwrap());
+    let (written, index) = (rig.checkpoint(), rig.index());
     // Most of it is the pages whose bodies compaction has moved.
     assert!(index.disk_bytes > 3_000_000 && written < index.disk_bytes / 5, "{written} bytes of {index:?}");
 }

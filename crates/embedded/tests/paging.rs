@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use ackq_core::*;
 use ackq_embedded::EmbeddedStore;
-use ackq_embedded::stepped::{Background, Caps, Geometry, MemoryDisk, Setup, check_disk};
+use ackq_embedded::stepped::{Background, Caps, Disk, Geometry, MemoryDisk, Setup, check_disk};
 use fastrand::Rng;
 use futures_util::TryStreamExt;
 use support::finish;
@@ -233,4 +233,28 @@ fn every_answer_is_the_same_whether_the_index_is_paged_out_or_not() {
         }
         pair.compare_everything();
     }
+}
+
+#[test]
+fn a_damaged_body_that_a_peek_finds_in_a_paged_out_page_is_set_aside() {
+    let Pair { twins: [mut twin, _], queues, clock, .. } = Pair::new(0);
+    for number in 0..400 {
+        let message = NewMessage::new(format!("<{number}>{:2000}", ""));
+        finish(&mut twin.background, twin.store.send(Batch::new(&queues[0], vec![message], None).unwrap()))
+            .unwrap();
+    }
+    twin.rest();
+    for name in twin.disk.list().unwrap() {
+        let file = twin.disk.open(&name).unwrap();
+        let mut bytes = vec![0; file.size().unwrap() as usize];
+        file.read_at(&mut bytes, 0).unwrap();
+        if let Some(at) = bytes.windows(5).position(|text| text == b"<20> ") {
+            file.write_at(b"?", at as u64).unwrap();
+        }
+    }
+    let Twin { store, mut background, .. } = Twin::open(twin.disk, true, &clock);
+    let mut peek =
+        |filter| finish(&mut background, store.peek(&queues[0], &filter, None)).unwrap().messages.len();
+    assert_eq!(peek(Filter { limit: Some(30), ..Filter::default() }), 30);
+    assert_eq!(peek(Filter { state: Some(MessageState::Damaged), ..Filter::default() }), 1);
 }

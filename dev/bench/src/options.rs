@@ -12,7 +12,7 @@ use crate::work::{Protocol, Shape};
 #[command(after_help = "Examples:
   scripts/bench
   scripts/bench throughput --shape 64x10 --through sqs --ackq-only --seconds 20 --runs 1
-  scripts/bench backlog reclaim --messages 1000000
+  scripts/bench memory reclaim --messages 1000000
   scripts/bench --all --json results.json --svg ratios.svg")]
 pub struct Options {
     /// What to measure

@@ -270,6 +270,9 @@ impl Model {
                 Err(ErrorCode::Unavailable) => {}
                 reply => self.keys.cancelled(&key, asked, reply.is_ok(), now),
             },
+            Outcome::Rescheduled(Ok(message)) if message.body.is_empty() => {
+                ensure!(self.may_be_damaged, "a rescheduled message has no body")
+            }
             Outcome::Rescheduled(Ok(message)) => {
                 self.keys.rescheduled(self.identify(KEYED, (&*message).into())?)
             }
@@ -367,9 +370,10 @@ impl Model {
 
     /// The number of the message with this body, which must be exactly what was sent and in a queue it can reach.
     fn identify(&self, queue: usize, mut shown: Shown) -> Result<usize> {
-        let number: usize =
-            shown.body.split(':').next().and_then(|text| text.parse().ok()).context("an unknown body")?;
-        let known = self.known.get(number).context("an unknown body")?;
+        let number = shown.body.split(':').next().and_then(|text| text.parse::<usize>().ok());
+        let (number, known) = number
+            .and_then(|number| Some((number, self.known.get(number)?)))
+            .with_context(|| format!("queue {queue} has an unknown body, {:.40?}", shown.body))?;
         let sent = Shown::from(&known.content);
         if queue == KEYED && shown.priority == RESCHEDULED {
             shown.priority = sent.priority;

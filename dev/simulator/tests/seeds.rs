@@ -33,6 +33,11 @@ fn crashes_in_one_checkpoint_after_another_do_not_use_up_the_reserve() {
 }
 
 #[test]
+fn moving_pages_does_not_use_up_the_reserve() {
+    assert_eq!(run(1_001_943..1_001_944).full_disks, 1);
+}
+
+#[test]
 fn a_seed_always_runs_the_same_way() {
     assert_eq!(run(7..10), run(7..10));
 }

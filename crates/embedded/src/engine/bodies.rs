@@ -6,6 +6,7 @@ use ackq_core::snapshot::StoredMessage;
 use ackq_core::{GROUP_DEFAULT, Message, MessageId, MessageState, QueueId, QueueType, Result, Timestamp};
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
+use super::paging::Hold;
 use super::shared::Shared;
 use super::state::State;
 use crate::StorageError;
@@ -41,9 +42,13 @@ impl Shared {
     /// None for a damaged body, whose message is then set aside.
     fn open_blobs(&self, queue: QueueId, slots: &[Slot], blobs: Blobs) -> Vec<Option<Content>> {
         let sound = |(content, slot): (Result<Content, StorageError>, &Slot)| {
-            content
-                .map_err(|damage| self.with(|state| state.set_aside(queue, slot.seq, slot.place, &damage)))
-                .ok()
+            let set_aside = |damage| {
+                self.with_pages(&mut Hold::default(), |state| {
+                    let is_resident = state.rules.require([(queue, slot.seq)]);
+                    is_resident.map(|()| state.set_aside(queue, slot.seq, slot.place, &damage))
+                })
+            };
+            content.map_err(set_aside).ok()
         };
         contents(&self.reader, slots, blobs).zip(slots).map(sound).collect()
     }

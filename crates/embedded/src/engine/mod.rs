@@ -171,6 +171,7 @@ impl EmbeddedStore {
             stale_through: root.stale_through(),
             pin: Arc::default(),
             lagging: Default::default(),
+            overrun: Default::default(),
             allocation: Default::default(),
             wakeups: Default::default(),
             memory_warned_at: None,

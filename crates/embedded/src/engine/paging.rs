@@ -13,6 +13,8 @@ use crate::rules::{Packed, PageAt, Place};
 
 /// A command keeps resident what it asked for in up to so many rounds, so that it can have several pages at once.
 pub const ROUNDS_HELD: u32 = 128;
+/// Delays can end faster than their pages are read. A command that has read so many leaves the rest to maintenance.
+const DUE_PAGES_MAX: u32 = 256;
 
 /// What a command asked for, and what keeps that in its place.
 pub struct Missing {
@@ -49,13 +51,13 @@ impl Shared {
 
     pub async fn page_in(self: &Arc<Self>, missing: Missing, hold: &mut Hold) -> Result<()> {
         let token = hold.next_round();
-        for page in missing.pages {
-            let bytes = self.read_index(vec![page.place], missing.pin.clone()).await?.remove(0);
-            self.make_resident(page, bytes, &token);
-        }
         // One command may go through a whole queue, and find each page in the system's cache.
         if hold.rounds > 1 {
             tokio::task::yield_now().await;
+        }
+        for page in missing.pages {
+            let bytes = self.read_index(vec![page.place], missing.pin.clone()).await?.remove(0);
+            self.make_resident(page, bytes, &token);
         }
         Ok(())
     }
@@ -119,10 +121,19 @@ impl Shared {
     pub async fn catch_up(self: &Arc<Self>, id: QueueId) -> Result<()> {
         let mut hold = Hold::default();
         loop {
-            match self.attempt(|state| state.catch_up(id)) {
-                Ok(Ok(true)) => tokio::task::yield_now().await,
+            let missing = match self.attempt(|state| state.catch_up(id)) {
+                Ok(Ok(true)) => None,
                 Ok(outcome) => return outcome.map(drop),
-                Err(missing) => Box::pin(self.page_in(missing, &mut hold)).await?,
+                Err(missing) => Some(missing),
+            };
+            // Each page is needed for one round, and may be large.
+            hold.token = None;
+            match missing {
+                Some(missing) => Box::pin(self.page_in(missing, &mut hold)).await?,
+                None => tokio::task::yield_now().await,
+            }
+            if hold.rounds >= DUE_PAGES_MAX {
+                self.with(|state| (state.lag(id), state.overrun.insert(id)));
             }
         }
     }

@@ -56,7 +56,10 @@ impl Shared {
                         return Ok(messages);
                     }
                 }
-                Outcome::TryAgain => tokio::task::yield_now().await,
+                Outcome::TryAgain => {
+                    tokio::task::yield_now().await;
+                    self.catch_up(queue.id).await?;
+                }
                 Outcome::NeedsMemory(bytes) => {
                     request.memory.as_ref().expect("only such a request can lack any").cover(bytes).await?;
                 }
@@ -80,7 +83,8 @@ fn try_claim(
     will_wait: bool,
     may_fill_up: bool,
 ) -> Result<Outcome> {
-    if state.catch_up(queue.id)? {
+    if state.catch_up(queue.id) != Ok(false) {
+        state.rules.effects.wanted.clear();
         return Ok(Outcome::TryAgain);
     }
     let claim = state.rules.claim(queue.id, request, may_fill_up)?;

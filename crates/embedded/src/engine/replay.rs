@@ -7,7 +7,7 @@ use ackq_core::Timestamp;
 use super::index_use::IndexUse;
 use crate::StorageError;
 use crate::log::{Checkpoint, Reader, Tolerance};
-use crate::rules::{PageAt, Place, Record, Rules, Run};
+use crate::rules::{Packed, PageAt, Place, Record, Rules, Run};
 
 type Result<T> = std::result::Result<T, StorageError>;
 
@@ -15,6 +15,8 @@ pub struct Replay<'a> {
     pub rules: &'a mut Rules,
     /// Of the checkpoint.
     pub index_use: IndexUse,
+    /// Of runs. They cost no message.
+    pub lost_parts: usize,
     reader: &'a Reader,
     /// It makes up missing queues, and reads every page.
     is_salvage: bool,
@@ -24,7 +26,14 @@ pub struct Replay<'a> {
 
 impl<'a> Replay<'a> {
     pub fn new(rules: &'a mut Rules, reader: &'a Reader) -> Self {
-        Self { rules, index_use: IndexUse::default(), reader, is_salvage: false, errors: Vec::new() }
+        Self {
+            rules,
+            index_use: IndexUse::default(),
+            lost_parts: 0,
+            reader,
+            is_salvage: false,
+            errors: Vec::new(),
+        }
     }
 
     pub fn salvaging(rules: &'a mut Rules, reader: &'a Reader) -> Self {
@@ -69,17 +78,25 @@ impl<'a> Replay<'a> {
     fn record(&mut self, record: Record) {
         self.rules.pages_for(&record).into_iter().for_each(|page| self.page_in(page));
         match record {
+            Record::Paged { queue, summary, .. } if self.is_salvage => {
+                let slots = self.reader.page(summary.place).map_err(|error| self.errors.push(error));
+                if let Ok(slots) = slots {
+                    self.rules.replay_salvaging(Record::Put { queue, slots: Packed::new(&slots) });
+                }
+            }
             Record::Paged { queue, ref summary, is_resident } => {
                 let page = PageAt { queue, number: summary.number, place: summary.place };
                 self.index_use.add([page.place]);
                 self.rules.replay(record);
-                if is_resident || self.is_salvage {
+                if is_resident {
                     self.page_in(page);
                 }
             }
             Record::Remembered { queue, table, newest, parts } => {
+                let errors_before = self.errors.len();
                 let read = |place| self.reader.part(place).map_err(|error| self.errors.push(error)).ok();
                 let run = Run::stored(newest, parts.into_iter().filter_map(read).map(Arc::new).collect());
+                self.lost_parts += self.errors.len() - errors_before;
                 self.index_use.add(run.parts().flat_map(|part| part.places()));
                 self.rules.replace_runs(queue, table, &[], Some(Arc::new(run)));
             }

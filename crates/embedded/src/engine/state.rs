@@ -11,7 +11,7 @@ use super::space::{Need, Space};
 use super::timeline::Timeline;
 use super::watch::Watches;
 use crate::log::{Envelope, Geometry, LogBuffer};
-use crate::rules::Rules;
+use crate::rules::{QueueState, Rules};
 
 /// While the disk or memory is full, a reader that is further behind keeps it from being freed, and is disconnected.
 const SHORTAGE_LAG_MILLIS: u64 = 2000;
@@ -38,6 +38,8 @@ pub struct State {
     pub pin: Arc<()>,
     /// Queues that need pages to catch up with the time, which the maintenance thread reads for them.
     pub lagging: BTreeSet<QueueId>,
+    /// Those among them whose delays have ended in more pages than a command should wait for.
+    pub overrun: BTreeSet<QueueId>,
     pub allocation: Allocation,
     pub wakeups: Wakeups,
     pub memory_warned_at: Option<Timestamp>,
@@ -204,7 +206,10 @@ impl State {
         if self.rules.wake_due(id) {
             return Ok(true);
         }
-        self.rules.require_due(id)?;
+        let has_ready = |queue: &QueueState| queue.backlog.states.counts().ready > 0;
+        if !(self.overrun.contains(&id) && self.rules.queue(id).is_ok_and(has_ready)) {
+            self.rules.require_due(id)?;
+        }
         Ok(self.rules.has_expired(id) && self.may_maintain() && self.rules.expire_some(id)?)
     }
 
@@ -212,10 +217,14 @@ impl State {
     pub fn catch_up_or_lag(&mut self, id: QueueId) -> bool {
         self.catch_up(id).unwrap_or_else(|_| {
             self.rules.effects.wanted.clear();
-            self.lagging.insert(id);
-            self.wakeups.maintenance_has_work = true;
+            self.lag(id);
             true
         })
+    }
+
+    pub fn lag(&mut self, id: QueueId) {
+        self.lagging.insert(id);
+        self.wakeups.maintenance_has_work = true;
     }
 
     /// Attends to one queue whose time has come, if there is one.

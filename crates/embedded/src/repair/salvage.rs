@@ -90,8 +90,9 @@ fn rebuild(folder: &Folder, keyring: Option<Arc<Keyring>>, report: &mut Report) 
 
     if let Some(checkpoint) = root.checkpoint {
         let before = tolerance.found();
-        Replay::salvaging(&mut rules, &reader).checkpoint(checkpoint, &mut tolerance)?;
-        is_whole = tolerance.found() == before;
+        let mut replay = Replay::salvaging(&mut rules, &reader);
+        replay.checkpoint(checkpoint, &mut tolerance)?;
+        is_whole = tolerance.found() == before + replay.lost_parts;
         if !is_whole {
             add_from_older_log(folder, &root, codec, &segments, &reader, &mut rules)?;
         }

@@ -16,6 +16,8 @@ const QUEUE_BYTES: u64 = 3 << 10;
 const CHUNK_BYTES: u64 = 400;
 /// A slot's annotations while its chunk is open.
 const ANNOTATIONS_BYTES_MAX: u64 = REASON_BYTES_MAX as u64 + 256;
+/// Each claim keeps at most one page resident. A few long ones must not stop a queue from draining.
+const CLAIMS_ALWAYS_PAGED_IN: u64 = 16;
 
 /// Sends stop early enough that there is memory for working off what they have left.
 #[derive(Clone, Copy)]
@@ -117,10 +119,11 @@ impl Rules {
         Err(short_of_memory(used, most, what))
     }
 
-    /// Fails if the project is past its memory, and has claims whose end will let it page something out.
+    /// Fails if the project is past its memory, and the queue has claims whose end will let it page something out.
     pub(super) fn check_memory_to_page_in(&self, id: QueueId) -> Result<()> {
-        let ledger = &self.ledgers[self.queue(id)?.ledger];
-        if ledger.usage.in_flight == 0 || self.check_ledger_memory(ledger, Growth::Work).is_ok() {
+        let queue = self.queue(id)?;
+        let (ledger, claims) = (&self.ledgers[queue.ledger], queue.backlog.states.counts().in_flight);
+        if claims < CLAIMS_ALWAYS_PAGED_IN || self.check_ledger_memory(ledger, Growth::Work).is_ok() {
             return Ok(());
         }
         let what = "its queues; there is room for more claims once some messages are acknowledged";

@@ -217,7 +217,7 @@ impl Exposition {
             ),
             (
                 "store_index_reads",
-                "How often a request had to read from that.",
+                "How often a part of that was read back.",
                 Counter,
                 index.map(|index| index.reads),
             ),

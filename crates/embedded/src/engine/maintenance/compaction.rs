@@ -132,9 +132,11 @@ impl Compaction {
                 old.union(indexed).filter(|at| **at <= self.last_change.1 && !left_alone.contains(at));
             by_live
                 .extend(candidates.map(|at| (live_in(at), *at)).filter(|(live, _)| live * 3 <= segment * 2));
-            // When space is short, a checkpoint is given no more to move than one round found room for.
-            let is_busy = view.is_short && !evacuating.is_empty();
-            by_live.retain(|(_, at)| !is_busy || !index_use.segments.contains_key(at));
+            // When space is short, copies that free nothing by themselves wait for the segments that are owed.
+            let is_busy = view.is_short && checkpointer.is_worth_emptying(evacuating.len(), 0, view);
+            let has_both =
+                |at: &u32| index_use.segments.contains_key(at) && disk_use.segments.contains_key(at);
+            by_live.retain(|(_, at)| !is_busy || !has_both(at));
             by_live.sort_unstable();
         }
         // These free little, so they wait while space is short.

@@ -1,13 +1,18 @@
 //! Pages out what is stored and not in use, and reads the pages that queues need to catch up with the time.
 
+use ackq_core::QueueId;
+
 use super::task::{Next, View};
 use crate::engine::paging::Hold;
+use crate::engine::state::State;
 
 const PAGES_PER_STEP: u32 = 16;
+const ROUNDS_PER_TURN: u32 = 4;
 
 #[derive(Default)]
 pub struct Paging {
-    hold: Hold,
+    /// Lagging queues take turns.
+    last_served: Option<QueueId>,
 }
 
 impl Paging {
@@ -25,21 +30,28 @@ impl Paging {
     }
 
     fn catch_up(&mut self, view: &View) -> Next {
-        let is_idle = view.shared.try_with_pages(&mut self.hold, |state| {
-            let Some(&id) = state.lagging.first() else { return true };
-            if state.catch_up(id) == Ok(false) {
-                state.lagging.remove(&id);
-                state.rules.effects.touched.push(id);
+        self.last_served = {
+            let lagging = &view.shared.lock().lagging;
+            lagging.iter().find(|&&id| Some(id) > self.last_served).or(lagging.first()).copied()
+        };
+        let (Some(id), mut hold) = (self.last_served, Hold::default()) else { return Next::NEVER };
+        for _ in 0..ROUNDS_PER_TURN {
+            match view.shared.try_with_pages(&mut hold, |state| has_caught_up(state, id)) {
+                Ok(Some(true)) => break,
+                Ok(_) => {}
+                Err(_) => return Next::at(view.now.plus_seconds(1)),
             }
-            false
-        });
-        match is_idle {
-            Ok(Some(true)) => {
-                self.hold = Hold::default();
-                Next::NEVER
-            }
-            Ok(_) => Next::AT_ONCE,
-            Err(_) => Next::at(view.now.plus_seconds(1)),
         }
+        Next::AT_ONCE
     }
+}
+
+fn has_caught_up(state: &mut State, id: QueueId) -> bool {
+    let has_caught_up = state.rules.require_due(id).and_then(|()| state.catch_up(id)) == Ok(false);
+    if has_caught_up {
+        state.lagging.remove(&id);
+        state.overrun.remove(&id);
+        state.rules.effects.touched.push(id);
+    }
+    has_caught_up
 }

@@ -97,19 +97,46 @@ impl Checkpointer {
     fn start_if_due(&mut self, view: &View) -> Next {
         let may_evacuate = view.now >= self.evacuate_again_at
             && view.space.allows(Need::Compact(view.space.geometry.segment() / 8));
-        if self.is_due(view, may_evacuate && self.owes_evacuation(view)) {
-            let victims = Victims { segments: self.evacuating.clone(), stale_through: view.stale_through };
-            self.writing = Some(Writing::start(view, victims));
+        let owes_evacuation = self.owes_evacuation(view);
+        if self.is_due(view, may_evacuate && owes_evacuation) {
+            self.writing = Some(Writing::start(view, self.victims(view)));
             return Next::AT_ONCE;
         }
-        if self.owes_evacuation(view) { Next::at(view.now.plus_seconds(1)) } else { Next::NEVER }
+        if owes_evacuation { Next::at(view.now.plus_seconds(1)) } else { Next::NEVER }
+    }
+
+    /// What is moved keeps its new segments from being freed. On a full disk, a checkpoint therefore empties more than
+    /// it can fill, or none.
+    fn victims(&self, view: &View) -> Victims {
+        if !view.is_short {
+            let segments = self.evacuating.clone();
+            return Victims { segments, stale_through: view.stale_through, have_room: false };
+        }
+        let (state, mut bytes) = (view.shared.lock(), 0);
+        let without_bodies =
+            self.evacuating.iter().filter(|segment| !state.rules.disk_use().segments.contains_key(segment));
+        let fits = |segment: &&u32| {
+            let more = bytes + self.index_use.segments.get(segment).copied().unwrap_or(0);
+            let fits = view.space.allows(Need::Compact(more));
+            bytes = if fits { more } else { bytes };
+            fits
+        };
+        let mut segments: BTreeSet<_> = without_bodies.filter(fits).copied().collect();
+        if !self.is_worth_emptying(segments.len(), bytes, view) {
+            segments.clear();
+        }
+        Victims { segments, stale_through: 0, have_room: true }
+    }
+
+    pub fn is_worth_emptying(&self, segments: usize, bytes: u64, view: &View) -> bool {
+        segments as u64 > (self.last_checkpoint_bytes() + bytes) / view.space.geometry.segment() + 1
     }
 
     /// Whether there are pages or runs to move, and no checkpoint is sure to come by itself.
     fn owes_evacuation(&self, view: &View) -> bool {
         let has_stale = self.index_use.segments.range(..=view.stale_through).next().is_some();
         (has_stale && view.segment > view.stale_through && !view.is_short)
-            || (!self.evacuating.is_empty() && (view.is_quiet || view.is_short))
+            || ((view.is_quiet || view.is_short) && !self.victims(view).segments.is_empty())
     }
 
     fn write_root(&mut self, view: &View, root: Root) -> Result<()> {

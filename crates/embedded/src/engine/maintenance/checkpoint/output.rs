@@ -19,6 +19,8 @@ pub type Records = Box<dyn Iterator<Item = Record> + Send>;
 pub struct Victims {
     pub segments: BTreeSet<u32>,
     pub stale_through: u32,
+    /// They were chosen so that all fit, and no move is to be given up halfway.
+    pub have_room: bool,
 }
 
 impl Victims {
@@ -83,17 +85,17 @@ impl Output {
     /// None if there is no room.
     pub fn store_piece(&mut self) -> Option<Place> {
         let piece = std::mem::take(&mut self.piece);
-        let room = 2 * piece.len() as u64 + 4 * u64::from(self.shared.geometry.block_bytes);
-        self.append(&piece, |state| state.log_buffer.free_bytes() >= room)
+        self.append(&piece, |state| fits(state, &piece))
     }
 
     /// For a page, or a blob of a run. Those may outlast many checkpoints, so on a full disk they get none of the reserve,
     /// unless moving them frees more.
     pub fn store(&mut self, bytes: &[u8], purpose: Purpose) -> Option<Place> {
+        let has_room = purpose == Purpose::Moved && self.victims.have_room;
         let place = self.append(bytes, |state| {
             let is_growth = purpose != Purpose::Moved && state.allocation.shortage.is_some();
             let need = if is_growth { Need::Grow } else { Need::Compact };
-            state.space().allows(need(bytes.len() as u64))
+            state.space().allows(need(bytes.len() as u64)) || (has_room && fits(state, bytes))
         })?;
         self.new_bytes += if purpose == Purpose::Changed { 0 } else { place.len.into() };
         Some(place)
@@ -120,4 +122,8 @@ impl Output {
         }
         self.index_use
     }
+}
+
+fn fits(state: &State, blob: &[u8]) -> bool {
+    state.log_buffer.free_bytes() >= 2 * blob.len() as u64 + 4 * u64::from(state.geometry.block_bytes)
 }
