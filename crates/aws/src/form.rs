@@ -66,9 +66,7 @@ pub struct Fields<'a> {
 impl<'a> Fields<'a> {
     /// The body wins where both have a parameter.
     pub fn parse(query: &'a [u8], body: &'a [u8]) -> Result<Self> {
-        let (mut root, mut last_name) = (Self::default(), Cow::from(""));
-        // For each part of the last name, where the next part starts, and its place among its siblings.
-        let mut path = Vec::<(usize, usize)>::with_capacity(NAME_PARTS_MAX);
+        let mut root = Self::default();
         for (count, parameter) in parameters(query).chain(parameters(body)).enumerate() {
             if count == PARAMETERS_MAX {
                 return Err(
@@ -76,36 +74,31 @@ impl<'a> Fields<'a> {
                 );
             }
             let (name, value) = parameter?;
-            // Clients send the parameters of one item together, so most of a long name has been looked up already.
-            path.pop();
-            while path.pop_if(|(end, _)| name.get(..*end) != last_name.get(..*end)).is_some() {}
-            let mut node = path.iter().fold(&mut root, |node, &(_, place)| &mut node.children[place].1);
-            let mut start = path.last().map_or(0, |&(end, _)| end);
-            for part in name[start..].splitn(NAME_PARTS_MAX - path.len(), ['.']) {
-                let place = node.place_of(match name {
-                    Cow::Borrowed(name) => name[start..][..part.len()].into(),
-                    Cow::Owned(_) => part.to_owned().into(),
-                })?;
-                (node, start) = (&mut node.children[place].1, start + part.len() + 1);
-                path.push((start, place));
-            }
-            (node.text, last_name) = (Some(value), name);
+            let node = match name {
+                Cow::Borrowed(name) => root.make(name.splitn(NAME_PARTS_MAX, ['.']).map(Cow::from)),
+                Cow::Owned(name) => {
+                    root.make(name.splitn(NAME_PARTS_MAX, '.').map(|part| part.to_owned().into()))
+                }
+            };
+            node?.text = Some(value);
         }
         Ok(root)
     }
 
-    /// Adds the part if it is new.
-    fn place_of(&mut self, part: Cow<'a, str>) -> Result<usize> {
-        if let Some(place) = self.children.iter().rposition(|(name, _)| *name == part) {
-            return Ok(place);
-        }
-        if self.children.len() == SIBLINGS_MAX {
-            return Err(
-                MALFORMED_INPUT.with(format!("A list or a structure has at most {SIBLINGS_MAX} members."))
-            );
-        }
-        self.children.push((part, Self::default()));
-        Ok(self.children.len() - 1)
+    fn make(&mut self, mut parts: impl Iterator<Item = Cow<'a, str>>) -> Result<&mut Self> {
+        parts.try_fold(self, |node, part| {
+            // Clients send the parameters of one item together, so it is nearly always the last.
+            let place =
+                node.children.iter().rposition(|(name, _)| *name == part).unwrap_or(node.children.len());
+            if place == SIBLINGS_MAX {
+                return Err(MALFORMED_INPUT
+                    .with(format!("A list or a structure has at most {SIBLINGS_MAX} members.")));
+            }
+            if place == node.children.len() {
+                node.children.push((part, Self::default()));
+            }
+            Ok(&mut node.children[place].1)
+        })
     }
 
     pub fn part(&self, name: &str) -> Option<&Self> {
