@@ -33,8 +33,10 @@ fn crashes_in_one_checkpoint_after_another_do_not_use_up_the_reserve() {
 }
 
 #[test]
-fn moving_pages_does_not_use_up_the_reserve() {
-    assert_eq!(run(1_001_943..1_001_944).full_disks, 1);
+fn moving_pages_or_bodies_does_not_use_up_the_reserve() {
+    for seed in [1_001_943, 2_006_377, 2_006_758, 2_007_938] {
+        assert_eq!(run(seed..seed + 1).full_disks, 1);
+    }
 }
 
 #[test]

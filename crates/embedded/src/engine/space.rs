@@ -58,6 +58,11 @@ impl Space {
         self.tail + self.free >= 2 * (self.checkpoint_room() + bytes) + self.geometry.segment()
     }
 
+    /// The same if so much of it came to hold bodies.
+    pub fn cycles_without(&self, bytes: u64) -> bool {
+        self.tail + self.free >= 2 * self.checkpoint_room() + bytes
+    }
+
     fn checkpoint_room(&self) -> u64 {
         self.checkpoint * 5 / 4 + self.geometry.segment() / 4
     }

@@ -166,8 +166,8 @@ fn add_from_older_log(
     let mut replay = Replay::salvaging(&mut older, reader);
     Scan { folder, codec, geometry: root.geometry, segments: &segments, tolerance }
         .run(Position { segment: 0, offset: 0, frame: 0 }, |time, records| replay.frame(time, records))?;
-    let known = places_in(rules);
     // That a shared body is known in one queue says nothing of its copies in others.
+    let known = places_in(rules, |slot| slot.sharers() == 1);
     let is_wanted = |slot: &Slot| {
         segments.contains(&slot.place.segment) && (slot.sharers() > 1 || !known.contains(&slot.place))
     };
@@ -187,7 +187,7 @@ fn strays(
     let near = |hole: &u32| segments.range(hole.saturating_sub(SEGMENTS_BEFORE_RECORD)..=*hole);
     let near: BTreeSet<u32> = holes.iter().flat_map(near).copied().collect();
     let Some(&segment) = near.first() else { return Ok(Vec::new()) };
-    let (mut known, tolerance) = (places_in(rules), &mut Tolerance::Listing(Vec::new()));
+    let (mut known, tolerance) = (places_in(rules, |_| true), &mut Tolerance::Listing(Vec::new()));
     let mut scan = Scan { folder, codec, geometry: root.geometry, segments, tolerance };
     scan.run(Position { segment, offset: 0, frame: 0 }, |_, records| {
         for record in Record::decode_all(records) {
@@ -208,10 +208,10 @@ fn strays(
     Ok(strays)
 }
 
-fn places_in(rules: &Rules) -> HashSet<Place> {
+fn places_in(rules: &Rules, counts: impl Fn(&Slot) -> bool) -> HashSet<Place> {
     let mut places = HashSet::new();
     for queue in rules.snapshot().queues {
-        queue.for_each_resident(|slot| _ = places.insert(slot.place));
+        queue.for_each_resident(|slot| places.extend(counts(slot).then_some(slot.place)));
     }
     places
 }

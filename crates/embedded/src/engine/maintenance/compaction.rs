@@ -152,7 +152,7 @@ impl Compaction {
         let worth_it = by_live.into_iter().take_while(|(live, _)| {
             moved += live;
             // When space is short, a victim that could be copied only in part would free nothing.
-            let fits = !view.is_short || view.space.allows(Need::Compact(moved.div_ceil(2) + segment / 16));
+            let fits = !view.is_short || has_room(state, moved.div_ceil(2) + segment / 16);
             moved <= round * segment && fits
         });
         // Old segments that are wholly empty count as waste until they are freed, and need nothing.
@@ -211,8 +211,8 @@ impl Compaction {
         places.dedup();
         let bytes = places.iter().map(|place| u64::from(place.len)).sum();
         let (blobs, copied) = (view.shared.reader.read(&places)?, &mut self.copied);
-        let has_room = view.shared.with(|state| {
-            if state.ended.is_some() || !state.space().allows(Need::Compact(bytes)) {
+        let is_copied = view.shared.with(|state| {
+            if state.ended.is_some() || !has_room(state, bytes) {
                 return false;
             }
             // Copies of one message share a body, and go on sharing it.
@@ -230,7 +230,7 @@ impl Compaction {
             copied.0 = state.flush();
             true
         });
-        Ok(if has_room { Next::AT_ONCE } else { self.give_up(view) })
+        Ok(if is_copied { Next::AT_ONCE } else { self.give_up(view) })
     }
 
     fn relocate(&mut self, view: &View) -> Result<Next> {
@@ -245,6 +245,15 @@ impl Compaction {
         copies.clear();
         Ok(Next::AT_ONCE)
     }
+}
+
+/// A round may be cut short, and leave its copies in more segments than it has emptied. On a full disk, those must not
+/// be the segments that draining cycles through.
+fn has_room(state: &State, bytes: u64) -> bool {
+    let (space, closed) = (state.space(), state.replay_segment..state.log_buffer.segment());
+    let kept = (state.rules.disk_use().segments.range(closed).count() as u64 + 1) * space.geometry.segment();
+    space.allows(Need::Compact(bytes))
+        && (state.allocation.shortage.is_none() || space.cycles_without(kept + bytes))
 }
 
 /// Drops the items whose message is gone, or has another body by now.

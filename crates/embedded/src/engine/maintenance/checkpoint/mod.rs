@@ -108,7 +108,7 @@ impl Checkpointer {
     /// What is moved keeps its new segments from being freed. On a full disk, a checkpoint therefore empties more than
     /// it can fill, or none.
     fn victims(&self, view: &View) -> Victims {
-        if !view.is_short {
+        if !view.is_short || view.space.allows(Need::Grow(0)) {
             let segments = self.evacuating.clone();
             return Victims { segments, stale_through: view.stale_through, have_room: false };
         }
