@@ -39,14 +39,17 @@ pub(super) async fn await_runs(t: &Fixture, queue: &Queue, schedule: &str, count
     read().await
 }
 
-/// Moves the clock, and waits until the store has run what was due, as a schedule that is due last of all shows.
+/// Moves the clock, and waits until the store has run what was due, as a schedule that is due last of all shows. The runs
+/// of one round may end in any order, so it takes a second such schedule, which only a later round can find.
 async fn pass(t: &mut Fixture, seconds: u32) {
     let witness = t.queue(Standard).await;
-    let schedule = spec("witness", "@yearly", plain("seen")).create(&witness, t.now()).unwrap();
-    let next_at = Some(t.now().plus_seconds(seconds));
-    t.store.put_schedule(&witness, Schedule { next_at, ..schedule }, None).await.unwrap();
-    t.advance(seconds);
-    await_runs(t, &witness, "witness", 1).await;
+    for (name, seconds) in [("first", seconds), ("second", 0)] {
+        let schedule = spec(name, "@yearly", plain("seen")).create(&witness, t.now()).unwrap();
+        let next_at = Some(t.now().plus_seconds(seconds));
+        t.store.put_schedule(&witness, Schedule { next_at, ..schedule }, None).await.unwrap();
+        t.advance(seconds);
+        await_runs(t, &witness, name, 1).await;
+    }
     t.store.delete_queue(&witness).await.unwrap();
 }
 
