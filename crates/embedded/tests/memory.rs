@@ -321,6 +321,19 @@ fn a_failure_reason_takes_nothing() {
 }
 
 #[test]
+fn reasons_that_are_added_to_stored_pages_do_not_put_off_the_next_checkpoint() {
+    let mut rig = Rig::new();
+    let queue = rig.queue("default", "jobs", QueueType::Standard);
+    rig.send(&queue, plain).unwrap();
+    (0..2).for_each(|_| _ = rig.send(&queue, with_own_delay).unwrap());
+    rig.checkpoint();
+    rig.rest();
+    rig.fail_all(&queue);
+    let counted = rig.checkpoint();
+    assert!(counted < 100_000, "{counted}");
+}
+
+#[test]
 fn reasons_stay_on_disk_when_their_delays_end() {
     let mut rig = Rig::new();
     let queue = rig.queue("default", "jobs", QueueType::Standard);

@@ -18,10 +18,6 @@ authorization:AWS4-HMAC-SHA256 Credential=root/{day}/r/sqs/aws4_request,SignedHe
 &X-Amz-Signature=00\nhost:h",
 ];
 
-thread_local! {
-    static ENDPOINT: Endpoint = Endpoint::new(Some("secret"));
-}
-
 /// None if HTTP itself would refuse it.
 fn request(input: &[u8]) -> Option<Request<Vec<u8>>> {
     let now = jiff::Timestamp::now();
@@ -41,6 +37,7 @@ fn request(input: &[u8]) -> Option<Request<Vec<u8>>> {
 
 libfuzzer_sys::fuzz_target!(init: plant("sigv4", SEEDS), |input: &[u8]| {
     if let Some(request) = request(input) {
-        assert!(ENDPOINT.with(|endpoint| endpoint.status_of(request)).unwrap().is_client_error());
+        // A new one each time, since a server makes an address wait that keeps guessing.
+        assert!(Endpoint::new(Some("secret")).status_of(request).unwrap().is_client_error());
     }
 });

@@ -71,7 +71,7 @@ pub struct Checkpoint {
     pub directory: Place,
     /// The frame that holds the directory. The log reaches at least so far.
     pub last_frame: u64,
-    /// Its pieces, and the pages that it stored again after a change.
+    /// Its pieces, and the pages that it stored again after a change, less their reasons.
     pub bytes: u64,
 }
 

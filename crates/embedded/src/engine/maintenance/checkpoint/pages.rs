@@ -89,6 +89,11 @@ impl PageWriting {
         let Some(place) = stored.or(from) else {
             return self.resident.extend(chunks.into_iter().map(Resident::Chunk));
         };
+        if stored.is_some() && purpose == Some(Purpose::Changed) {
+            // They are mostly why it changed. Counted as rewritten, they would put each checkpoint further off.
+            let reasons: usize = slots.iter().filter_map(|slot| slot.reason()).map(|text| text.len()).sum();
+            output.new_bytes += (reasons as u64).min(place.len.into());
+        }
         output.index_use.add([place]);
         output.pages.extend(stored.map(|place| (from, PageAt { queue: self.queue, number, place })));
         let may_stay_out = stored.is_some() && resident_until(&slots, self.is_fifo) <= self.now;

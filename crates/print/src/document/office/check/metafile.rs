@@ -92,11 +92,23 @@ fn is_harmless_image(data: &[u8], is_continued: bool) -> Option<()> {
     let is_harmless = match number(image, 4)? {
         1 => {
             let is_pixels = number(image, 8)? != 0 && number(image, 24)? == 0;
-            is_pixels || picture::is_bitmap(&image[28..])
+            is_pixels || picture::is_bitmap(image.get(28..)?)
         }
         // The comments of a metafile in one piece are found by the same search.
         2 => !is_continued && is_windows_metafile(image.get(16..)?),
         _ => true,
     };
     is_harmless.then_some(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_bitmap_that_is_cut_short_is_refused() {
+        let comment =
+            b"\x20\0\0\0EMF+\x08\x40\0\x05\x1c\0\0\0\x10\0\0\0\x02\x10\xc0\xdb\x01\0\0\0\0\0\0\0\0\0\0\0";
+        assert!(check(comment.to_vec()).is_err());
+    }
 }
