@@ -55,10 +55,10 @@ impl Space {
 
     /// Whether the space that cycles could still hold two checkpoints if the index grew by `bytes`.
     pub fn index_may_grow(&self, bytes: u64) -> bool {
-        self.tail + self.free >= 2 * (self.checkpoint_room() + bytes) + self.geometry.segment()
+        self.cycles_without(2 * bytes + self.geometry.segment())
     }
 
-    /// The same if so much of it came to hold bodies.
+    /// Whether it could with `bytes` less of it.
     pub fn cycles_without(&self, bytes: u64) -> bool {
         self.tail + self.free >= 2 * self.checkpoint_room() + bytes
     }
